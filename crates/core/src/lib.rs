@@ -1,0 +1,28 @@
+//! Types, storage, primitives, and the contracts of operators and back ends.
+
+#![deny(unsafe_code)]
+
+mod context;
+mod dtype;
+mod error;
+mod expr;
+mod kernel;
+mod layout;
+mod shape;
+mod storage;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use context::{Context, Device};
+pub use dtype::{DType, Number};
+pub use error::{Error, ErrorKind, Result};
+pub use expr::{BinaryOp, Expr, Term, TermId, UnaryOp};
+pub use kernel::*;
+pub use layout::{Layout, Span};
+pub use shape::{PerAxis, Shape, TensorType};
+pub use storage::{Stamp, Storage, add_cache_releaser, release_cached_memory};
+
+/// Locks a mutex even if a holder panicked: one caught panic must not fail every later call.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

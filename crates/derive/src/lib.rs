@@ -1,0 +1,1 @@
+//! The derives for operator parameters.

@@ -1,0 +1,1 @@
+//! Orders operations by the variables that they read and write.

@@ -1,0 +1,1 @@
+//! Symbols, and the pipeline that turns them into plans.

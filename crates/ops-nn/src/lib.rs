@@ -1,0 +1,1 @@
+//! Operators of neural networks: layers, losses and optimisers.

@@ -1,0 +1,1 @@
+//! Operators on plain tensors: arithmetic, shapes, indexing, reductions and random numbers.

@@ -1,0 +1,1 @@
+//! Arrays, invocation, autograd and CachedOp.
