@@ -25,3 +25,6 @@ impl Backend for Cpu {
 
     fn set_threads(&self, _threads: usize) {}
 }
+
+pub mod isa;
+pub mod team;
