@@ -1,1 +1,8 @@
 //! MXNet's file formats.
+
+#![forbid(unsafe_code)]
+
+mod file;
+pub mod params;
+
+pub use file::{read_text, replace_file};

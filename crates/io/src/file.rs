@@ -1,0 +1,160 @@
+//! Reading files, and replacing them all at once.
+
+use std::fs::{self, File, Metadata, OpenOptions, Permissions};
+use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use mxrs_core::{Error, Result, bail};
+
+/// As many links in a row as Linux follows.
+const MOST_LINKS: usize = 40;
+
+pub(crate) fn io_error(error: io::Error) -> Error {
+    Error::new(error.to_string())
+}
+
+pub fn read_text(path: &Path) -> Result<String> {
+    fs::read_to_string(path).map_err(|error| io_error(error).within(format!("loading {}", path.display())))
+}
+
+/// Gives `path` the bytes that `write` produces. If anything fails, or the process dies, a file that was
+/// there stays as it was. Pipes and devices cannot be replaced, so they are written directly.
+pub fn replace_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    replace(path, write).map_err(|error| error.within(format!("saving {}", path.display())))
+}
+
+fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    let target = follow_links(path)?;
+    // Opening first refuses a write-protected file, which a rename would replace regardless.
+    let permissions = match OpenOptions::new().write(true).open(path) {
+        Ok(file) => {
+            let metadata = file.metadata().map_err(io_error)?;
+            if !metadata.is_file() {
+                return write_buffered(&file, write);
+            }
+            // An unlinked file, reached through /proc/self/fd, has no name to rename to.
+            if !is_named(&metadata, &target) {
+                file.set_len(0).map_err(io_error)?;
+                return write_buffered(&file, write);
+            }
+            Some(metadata.permissions())
+        }
+        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+        Err(error) => return Err(io_error(error)),
+    };
+
+    let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let draft = tempfile::Builder::new()
+        .prefix(".mxrs-save-")
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(folder)
+        .map_err(io_error)?;
+    if let Some(permissions) = permissions {
+        draft.as_file().set_permissions(permissions).map_err(io_error)?;
+    }
+    write_buffered(draft.as_file(), write)?;
+    draft.as_file().sync_all().map_err(io_error)?;
+    draft.persist(&target).map_err(|failure| io_error(failure.error))?;
+    // The save has happened by now, and some file systems cannot sync a folder.
+    let _ = File::open(folder).and_then(|folder| folder.sync_all());
+    Ok(())
+}
+
+fn write_buffered(file: &File, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    let mut sink = BufWriter::new(file);
+    write(&mut sink)?;
+    sink.flush().map_err(io_error)
+}
+
+/// Unlike `canonicalize`, this also follows a link to a file that does not exist yet.
+fn follow_links(path: &Path) -> Result<PathBuf> {
+    let mut path = path.to_owned();
+    for _ in 0..=MOST_LINKS {
+        let Ok(next) = fs::read_link(&path) else { return Ok(path) };
+        path.pop();
+        path.push(next);
+    }
+    bail!("too many levels of symbolic links")
+}
+
+fn is_named(file: &Metadata, name: &Path) -> bool {
+    fs::metadata(name).is_ok_and(|named| (named.dev(), named.ino()) == (file.dev(), file.ino()))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+    use std::os::fd::AsRawFd;
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    fn save(path: &Path, text: &str) -> Result<()> {
+        replace_file(path, |sink| sink.write_all(text.as_bytes()).map_err(io_error))
+    }
+
+    #[test]
+    fn a_failed_save_leaves_the_earlier_file_and_nothing_else() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("net.params");
+        save(&path, "earlier").unwrap();
+        let failed = replace_file(&path, |sink| {
+            sink.write_all(&[7; 100_000]).unwrap();
+            bail!("the disk is full")
+        });
+        assert!(failed.unwrap_err().message().ends_with("net.params: the disk is full"));
+        assert_eq!(read_text(&path).unwrap(), "earlier");
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+    }
+
+    #[test]
+    fn permissions_survive_and_a_new_file_gets_the_usual_ones() {
+        let folder = tempfile::tempdir().unwrap();
+        let (saved, plain) = (folder.path().join("saved"), folder.path().join("plain"));
+        let mode = |path: &Path| fs::metadata(path).unwrap().mode() & 0o777;
+        save(&saved, "one").unwrap();
+        fs::write(&plain, "one").unwrap();
+        assert_eq!(mode(&saved), mode(&plain));
+        fs::set_permissions(&saved, Permissions::from_mode(0o640)).unwrap();
+        save(&saved, "two").unwrap();
+        assert_eq!(mode(&saved), 0o640);
+    }
+
+    #[test]
+    fn a_link_stays_a_link_even_while_it_dangles() {
+        let folder = tempfile::tempdir().unwrap();
+        let link = folder.path().join("latest");
+        symlink("epoch-7", &link).unwrap();
+        for text in ["created", "replaced"] {
+            save(&link, text).unwrap();
+            assert!(link.is_symlink());
+            assert_eq!(read_text(&folder.path().join("epoch-7")).unwrap(), text);
+        }
+    }
+
+    #[test]
+    fn a_loop_of_links_and_a_missing_folder_are_errors() {
+        let folder = tempfile::tempdir().unwrap();
+        let link = folder.path().join("loop");
+        symlink("loop", &link).unwrap();
+        assert!(save(&link, "").unwrap_err().message().contains("symbolic links"));
+        assert!(save(&folder.path().join("absent/file"), "").unwrap_err().message().contains("absent/file"));
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn pipes_and_unlinked_files_are_written_directly() {
+        let by_descriptor = |file: &dyn AsRawFd| PathBuf::from(format!("/proc/self/fd/{}", file.as_raw_fd()));
+        let (reader, writer) = io::pipe().unwrap();
+        save(&by_descriptor(&writer), "piped").unwrap();
+        drop(writer);
+        assert_eq!(io::read_to_string(reader).unwrap(), "piped");
+
+        let mut unlinked = tempfile::tempfile().unwrap();
+        save(&by_descriptor(&unlinked), "nameless").unwrap();
+        let mut text = String::new();
+        unlinked.read_to_string(&mut text).unwrap();
+        assert_eq!(text, "nameless");
+    }
+}

@@ -1,0 +1,144 @@
+use std::fs::File;
+use std::io::{BufReader, Read};
+use std::path::Path;
+
+use mxrs_core::{Context, DType, Error, Result, Shape, Storage, TensorType, bail, ensure};
+
+use super::{DENSE, DENSE_ONLY_MAGIC, LEGACY_MAGIC, LIST_MAGIC, List, Loaded, NUMPY_MAGIC, Semantics};
+use crate::file::io_error;
+
+pub fn load_list(path: &Path, semantics: Semantics) -> Result<List> {
+    let load = || {
+        let mut file = File::open(path).map_err(io_error)?;
+        let metadata = file.metadata().map_err(io_error)?;
+        if metadata.is_file() {
+            return Source { reader: BufReader::new(file), left: metadata.len() }.list(semantics);
+        }
+        // Sizes are checked against the length, which a pipe reveals only by ending.
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes).map_err(io_error)?;
+        read_list(&bytes, semantics)
+    };
+    load().map_err(|error| error.within(format!("loading {}", path.display())))
+}
+
+pub fn read_list(bytes: &[u8], semantics: Semantics) -> Result<List> {
+    Source { reader: bytes, left: bytes.len() as u64 }.list(semantics)
+}
+
+pub fn read_record(bytes: &[u8], semantics: Semantics) -> Result<Option<Loaded>> {
+    Source { reader: bytes, left: bytes.len() as u64 }.record(semantics)
+}
+
+/// Input of known length, so that no size in it is believed before the bytes are known to be there.
+struct Source<R> {
+    reader: R,
+    left: u64,
+}
+
+impl<R: Read> Source<R> {
+    fn list(&mut self, semantics: Semantics) -> Result<List> {
+        ensure!(
+            self.u64("the header")? == LIST_MAGIC,
+            "this is not a file of MXNet arrays: its header is wrong"
+        );
+        self.u64("the header")?;
+        let count = self.u64("the number of arrays")?;
+        let arrays = (1..=count)
+            .map(|i| self.record(semantics).map_err(|error| error.within(format!("array {i} of {count}"))))
+            .collect::<Result<_>>()?;
+        let named = self.u64("the number of names")?;
+        ensure!(named == 0 || named == count, "there are {named} names for {count} arrays");
+        let names = (0..named).map(|_| self.name()).collect::<Result<_>>()?;
+        Ok(List { arrays, names })
+    }
+
+    fn name(&mut self) -> Result<String> {
+        let length = self.u64("a name")?;
+        self.expect(length, "a name")?;
+        let mut bytes = vec![0; length as usize];
+        self.fill(&mut bytes, "a name")?;
+        let name = String::from_utf8(bytes).ok().filter(|name| !name.contains('\0'));
+        name.ok_or_else(|| Error::new("an array's name is not text"))
+    }
+
+    fn record(&mut self, semantics: Semantics) -> Result<Option<Loaded>> {
+        let magic = u32::from_le_bytes(self.bytes("the version")?);
+        check_semantics(magic, semantics)?;
+        if magic == LEGACY_MAGIC || magic == NUMPY_MAGIC {
+            match self.i32("the storage type")? {
+                DENSE | -1 => {}
+                1 | 2 => return Err(Error::not_implemented("loading sparse arrays")),
+                code => bail!("{code} is not the code of a storage type"),
+            }
+        }
+        let Some(shape) = self.shape(magic)? else { return Ok(None) };
+        Context::from_codes(self.i32("the device")?, self.i32("the device")?)?;
+        let tensor = TensorType::checked(DType::from_code(self.i32("the dtype")?)?, shape)?;
+        self.expect(tensor.bytes() as u64, "the elements")?;
+        let mut storage = Storage::allocate(tensor.bytes())?;
+        self.fill(storage.bytes_mut(), "the elements")?;
+        Ok(Some(Loaded { tensor, storage }))
+    }
+
+    /// `None` for the shape of an array without contents.
+    fn shape(&mut self, magic: u32) -> Result<Option<Shape>> {
+        let has_magic = matches!(magic, DENSE_ONLY_MAGIC | LEGACY_MAGIC | NUMPY_MAGIC);
+        let (rank, width) =
+            if has_magic { (self.i32("the shape")?.into(), 8) } else { (i64::from(magic), 4) };
+        if rank == -1 || (rank == 0 && magic != NUMPY_MAGIC) {
+            return Ok(None);
+        }
+        ensure!(rank >= 0, "the shape has {rank} axes");
+        self.expect(rank as u64 * width as u64, "the shape")?;
+        let lengths = (0..rank).map(|_| {
+            let mut bytes = [0; 8];
+            self.fill(&mut bytes[..width], "the shape")?;
+            let length = i64::from_le_bytes(bytes);
+            ensure!(length >= 0 || (length == -1 && magic == NUMPY_MAGIC), "an axis has length {length}");
+            Ok(usize::try_from(length).ok())
+        });
+        Ok(lengths.collect::<Result<Vec<_>>>()?.into_iter().collect())
+    }
+
+    fn i32(&mut self, what: &str) -> Result<i32> {
+        self.bytes(what).map(i32::from_le_bytes)
+    }
+
+    fn u64(&mut self, what: &str) -> Result<u64> {
+        self.bytes(what).map(u64::from_le_bytes)
+    }
+
+    fn bytes<const N: usize>(&mut self, what: &str) -> Result<[u8; N]> {
+        let mut bytes = [0; N];
+        self.fill(&mut bytes, what)?;
+        Ok(bytes)
+    }
+
+    fn fill(&mut self, bytes: &mut [u8], what: &str) -> Result<()> {
+        self.expect(bytes.len() as u64, what)?;
+        self.left -= bytes.len() as u64;
+        self.reader.read_exact(bytes).map_err(io_error)
+    }
+
+    fn expect(&self, length: u64, what: &str) -> Result<()> {
+        let left = self.left;
+        ensure!(
+            length <= left,
+            "the data is truncated or damaged: {left} bytes are left for {what}, not {length}"
+        );
+        Ok(())
+    }
+}
+
+fn check_semantics(magic: u32, semantics: Semantics) -> Result<()> {
+    match (magic == NUMPY_MAGIC, semantics) {
+        (true, Semantics::Legacy) => {
+            bail!("it was saved under NumPy shape semantics; load it inside `with mx.np_shape(True)`")
+        }
+        (false, Semantics::Numpy) => {
+            bail!("it was not saved under NumPy shape semantics; load it inside `with mx.np_shape(False)`")
+        }
+        _ => Ok(()),
+    }
+}
