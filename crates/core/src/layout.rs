@@ -148,7 +148,8 @@ mod tests {
             dense.sliced(&[(0..2).into(), (0..3).into(), backwards]),
             dense.sliced(&[(1..2).into(), (0..3).into(), (0..4).into()]).broadcast(&dense.shape),
         ];
-        let shapes: [&[usize]; 7] = [&[24], &[6, 4], &[4, 6], &[2, 12], &[2, 1, 3, 2, 2], &[4, 3, 2], &[8, 3]];
+        let shapes: [&[usize]; 7] =
+            [&[24], &[6, 4], &[4, 6], &[2, 12], &[2, 1, 3, 2, 2], &[4, 3, 2], &[8, 3]];
         for (view, shape) in views.iter().flat_map(|view| shapes.map(|shape| (view, Shape::from(shape)))) {
             match view.reshaped(&shape) {
                 Some(reshaped) => assert_eq!(addresses(&reshaped), addresses(view), "{view:?} as {shape}"),

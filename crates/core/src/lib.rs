@@ -2,12 +2,18 @@
 
 #![deny(unsafe_code)]
 
+// The derives name this crate, in its own tests too.
+extern crate self as mxrs_core;
+
 mod context;
 mod dtype;
 mod error;
 mod expr;
+mod fact;
 mod kernel;
 mod layout;
+mod operator;
+mod program;
 mod shape;
 mod storage;
 
@@ -17,8 +23,12 @@ pub use context::{Context, Device};
 pub use dtype::{DType, Number};
 pub use error::{Error, ErrorKind, Result};
 pub use expr::{BinaryOp, Expr, Term, TermId, UnaryOp};
+pub use fact::{Conflict, Dim, Dims, Fact, PartialShape};
 pub use kernel::*;
 pub use layout::{Layout, Span};
+pub use mxrs_derive::{Choice, Params};
+pub use operator::*;
+pub use program::*;
 pub use shape::{PerAxis, Shape, TensorType};
 pub use storage::{Stamp, Storage, add_cache_releaser, release_cached_memory};
 

@@ -1,0 +1,126 @@
+//! Operators: a parameter struct, an inference rule and a lowering to primitives.
+
+mod call;
+mod facts;
+mod params;
+mod ports;
+mod registry;
+mod value;
+
+use std::fmt;
+
+pub use call::Call;
+pub use facts::{Facts, In, Out, Slot};
+pub use params::{ParamInfo, ParamReader, Params};
+pub use ports::{PortName, Ports};
+pub use registry::{OpDef, OpEntry, Registry};
+pub use value::{ParamValue, Scalar, ScalarValues, choices};
+
+use crate::{Builder, Error, Fact, Result, TensorType, Value, Values, ensure};
+
+pub trait Operator: Send + Sync + 'static {
+    /// Checks the parameters, and adjusts the ports where they depend on them. The ports start as the inputs
+    /// in the operator's table row, and one output.
+    fn configure(&self, _ports: &mut Ports) -> Result<()> {
+        Ok(())
+    }
+
+    /// Passes on whatever is known of shapes and dtypes, in both directions, and refuses what cannot work.
+    /// It is called again until it learns nothing more.
+    fn infer(&self, facts: &mut Facts<'_>) -> Result<()>;
+
+    /// Gives every output, hidden ones too, from inputs that `infer` has accepted.
+    fn lower<'b>(&self, call: &Call<'b, '_>) -> Result<Values<'b>>;
+}
+
+/// The thread's settings that change what an operator does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Mode {
+    pub training: bool,
+    /// NumPy's shapes: a length of zero in a parameter means empty, not unknown.
+    pub numpy_shape: bool,
+}
+
+/// Where a lowering gets the values of its [`Scalar`] parameters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ScalarSource {
+    /// From the [`Op`], as constants.
+    Fixed,
+    /// From each launch.
+    Launch,
+}
+
+/// An operator with its parameters parsed.
+pub struct Op {
+    entry: &'static OpEntry,
+    attrs: Vec<(String, String)>,
+    operator: Box<dyn Operator>,
+    scalars: ScalarValues,
+    ports: Ports,
+}
+
+impl Op {
+    pub fn entry(&self) -> &'static OpEntry {
+        self.entry
+    }
+
+    /// The canonical name.
+    pub fn name(&self) -> &'static str {
+        self.entry.name
+    }
+
+    /// The parameters, as they were given.
+    pub fn attrs(&self) -> &[(String, String)] {
+        &self.attrs
+    }
+
+    pub fn ports(&self) -> &Ports {
+        &self.ports
+    }
+
+    /// Refines the facts of the inputs and of all outputs, and says whether any changed. Errors do not name
+    /// the operator: the caller knows the node, too.
+    pub fn infer(&self, inputs: &mut [Fact], outputs: &mut [Fact], numpy_shape: bool) -> Result<bool> {
+        let names = &self.ports.inputs;
+        ensure!(
+            inputs.len() == names.len(),
+            "takes {} inputs ({}), but got {}",
+            names.len(),
+            names.join(", "),
+            inputs.len()
+        );
+        let mut facts = Facts::new(&self.ports, inputs, outputs, numpy_shape);
+        let mut learnt = false;
+        loop {
+            self.operator.infer(&mut facts)?;
+            if !facts.take_progress() {
+                return Ok(learnt);
+            }
+            learnt = true;
+        }
+    }
+
+    /// Adds the operator to a program. `outputs` are the types that inference gave.
+    pub fn lower<'b>(
+        &self,
+        builder: &'b Builder,
+        inputs: &[Value<'b>],
+        outputs: &[TensorType],
+        mode: Mode,
+        scalars: ScalarSource,
+    ) -> Result<Values<'b>> {
+        let fixed_scalars = (scalars == ScalarSource::Fixed).then_some(&self.scalars[..]);
+        let values = self.operator.lower(&Call { builder, inputs, outputs, mode, fixed_scalars })?;
+        let types: Vec<TensorType> = values.iter().map(|value| value.tensor_type()).collect();
+        if types != outputs {
+            return Err(Error::internal(format!("lowering gave {types:?}, but inference gave {outputs:?}")));
+        }
+        Ok(values)
+    }
+}
+
+impl fmt::Debug for Op {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{:?}", self.name(), self.attrs)
+    }
+}
