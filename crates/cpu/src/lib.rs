@@ -1,30 +1,77 @@
 //! The kernels on the CPU.
 
+mod check;
+mod indexing;
+pub mod isa;
+mod map;
 mod operand;
+mod random;
+mod reduce;
+mod routines;
+pub mod team;
+mod tiles;
 
-use mxrs_core::{Backend, Compiled, Error, KernelCall, Result};
+use std::sync::{Arc, Mutex};
+
+use mxrs_core::{Backend, Compiled, Error, Kernel, KernelCall, Result, lock};
+
+use crate::indexing::Mode;
+use crate::isa::Isa;
+use crate::random::Generator;
 
 /// The back end for every CPU context.
-#[derive(Default)]
-pub struct Cpu {}
+pub struct Cpu {
+    isa: Isa,
+    generator: Arc<Mutex<Generator>>,
+}
 
 impl Cpu {
+    /// With the instruction set that [`Isa::chosen`] gives.
     pub fn new() -> Self {
-        Self::default()
+        Self::with_isa(Isa::chosen())
+    }
+
+    pub fn with_isa(isa: Isa) -> Self {
+        Self { isa, generator: Arc::default() }
+    }
+
+    pub fn isa_name(&self) -> &'static str {
+        self.isa.name()
+    }
+
+    /// The most threads that one kernel may use.
+    pub fn threads(&self) -> usize {
+        team::threads()
+    }
+}
+
+impl Default for Cpu {
+    fn default() -> Self {
+        Self::new()
     }
 }
 
 impl Backend for Cpu {
     fn compile(&self, call: &KernelCall<'_>) -> Result<Compiled> {
-        match call.kernel {
-            kernel => Err(Error::not_implemented(format!("{kernel:?}"))),
-        }
+        let executable = match call.kernel {
+            Kernel::Map(expr) => map::compile(self.isa, expr, call)?,
+            Kernel::Reduce { op, expr, shape } => reduce::compile(self.isa, *op, expr, shape, call)?,
+            Kernel::Gather { axis } => indexing::compile(Mode::Gather, *axis, call)?,
+            Kernel::Scatter { axis, accumulate: false } => indexing::compile(Mode::Scatter, *axis, call)?,
+            Kernel::Scatter { axis, accumulate: true } => indexing::compile(Mode::ScatterAdd, *axis, call)?,
+            Kernel::Random(distribution) => random::compile(&self.generator, *distribution, call)?,
+            Kernel::Check(message) => check::compile(self.isa, message, call)?,
+            kernel => return Err(Error::not_implemented(format!("{kernel:?}"))),
+        };
+        Ok(Compiled { executable, packer: None })
     }
 
-    fn seed(&self, _device_id: Option<i32>, _seed: u32) {}
+    /// As in MXNet, all CPU contexts share one generator, so seeding any of them seeds them all.
+    fn seed(&self, _device_id: Option<i32>, seed: u32) {
+        *lock(&self.generator) = Generator::new(seed);
+    }
 
-    fn set_threads(&self, _threads: usize) {}
+    fn set_threads(&self, threads: usize) {
+        team::set_threads(threads);
+    }
 }
-
-pub mod isa;
-pub mod team;

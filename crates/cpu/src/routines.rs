@@ -1,0 +1,75 @@
+//! The inner loops of maps and reductions: one operation over a contiguous run of elements.
+//!
+//! Arithmetic exists for `f32`, `f64` and `i64`, and only `f32` is vectorised. A routine that one of them
+//! lacks is done in `f64`, so that each rare function is compiled once.
+
+mod element;
+mod fold;
+mod functions;
+mod scalar;
+mod simd;
+mod vector;
+
+use mxrs_core::{BinaryOp, DType, UnaryOp};
+
+pub(crate) use self::element::with_element;
+pub use self::element::{Bool, Element, convert};
+pub use self::fold::{Fold, fold};
+pub use self::simd::chain;
+use crate::isa::Isa;
+
+/// An argument of a routine: a run of elements, or one that stands for them all.
+#[derive(Clone, Copy)]
+pub struct Source {
+    pub start: *const u8,
+    pub splat: bool,
+}
+
+impl Source {
+    pub fn run(start: *const u8) -> Self {
+        Self { start, splat: false }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Routine {
+    /// Writes `len` elements to the target, from as many sources as the operation takes.
+    ///
+    /// # Safety
+    /// The target and those sources must hold aligned elements of the routine's dtypes, `len` of them or one
+    /// for a splat. A source may be the target itself, but may not overlap it otherwise.
+    pub run: unsafe fn(isa: Isa, target: *mut u8, sources: &[Source; 3], len: usize),
+    /// For each element, in the units of [`crate::tiles::TASK_COST`].
+    pub cost: usize,
+}
+
+impl Routine {
+    fn costing(self, cost: usize) -> Self {
+        Self { cost, ..self }
+    }
+}
+
+/// The routine for an arithmetic type, and the dtype in which it works.
+pub fn unary(op: UnaryOp, arithmetic: DType) -> (Routine, DType) {
+    let native = match arithmetic {
+        DType::F32 => simd::unary(op).or_else(|| scalar::unary_f32(op)),
+        DType::I64 => scalar::unary_i64(op),
+        _ => None,
+    };
+    native.map_or_else(|| (scalar::unary_f64(op), DType::F64), |routine| (routine, arithmetic))
+}
+
+/// The routine for an arithmetic type, and the dtype in which it works.
+pub fn binary(op: BinaryOp, arithmetic: DType) -> (Routine, DType) {
+    let native = match arithmetic {
+        DType::F32 => simd::binary(op).or_else(|| scalar::binary_f32(op)),
+        DType::I64 => scalar::binary_i64(op),
+        _ => None,
+    };
+    native.map_or_else(|| (scalar::binary_f64(op), DType::F64), |routine| (routine, arithmetic))
+}
+
+/// Takes a condition and two choices, all of this arithmetic type.
+pub fn select(arithmetic: DType) -> Routine {
+    if arithmetic == DType::F32 { simd::select() } else { scalar::select(arithmetic) }
+}

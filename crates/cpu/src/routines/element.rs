@@ -1,0 +1,140 @@
+//! The Rust type of each dtype, and conversions between them.
+
+use half::slice::HalfFloatSliceExt;
+use half::{bf16, f16};
+use mxrs_core::DType;
+
+use super::{Routine, Source};
+use crate::isa::Isa;
+
+/// A byte that is true unless it is zero.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Bool(u8);
+
+/// Every conversion passes through the source's arithmetic type, which holds it exactly.
+pub trait Element: Copy {
+    fn from_f32(value: f32) -> Self;
+    fn from_f64(value: f64) -> Self;
+    fn from_i64(value: i64) -> Self;
+    fn cast<T: Element>(self) -> T;
+    fn plus(self, other: Self) -> Self;
+}
+
+/// Evaluates `$body` with `$T` as the element type of a dtype.
+macro_rules! with_element {
+    ($dtype:expr, |$T:ident| $body:expr) => {
+        with_element!(@match $dtype, $T, $body, F32 f32, F64 f64, F16 half::f16, BF16 half::bf16, U8 u8, I8 i8,
+            I32 i32, I64 i64, Bool $crate::routines::Bool)
+    };
+    (@match $dtype:expr, $T:ident, $body:expr, $($variant:ident $type:ty),+) => {
+        match $dtype {
+            $(mxrs_core::DType::$variant => {
+                type $T = $type;
+                $body
+            })+
+        }
+    };
+}
+pub(crate) use with_element;
+
+macro_rules! element {
+    ($type:ty, from floats $float:expr, from integers $integer:expr, to $from_wide:ident $widen:expr, plus $plus:expr) => {
+        impl Element for $type {
+            #[inline(always)]
+            fn from_f32(value: f32) -> Self {
+                $float(value)
+            }
+            #[inline(always)]
+            fn from_f64(value: f64) -> Self {
+                $float(value)
+            }
+            #[inline(always)]
+            fn from_i64(value: i64) -> Self {
+                $integer(value)
+            }
+            #[inline(always)]
+            fn cast<T: Element>(self) -> T {
+                T::$from_wide($widen(self))
+            }
+            #[inline(always)]
+            fn plus(self, other: Self) -> Self {
+                $plus(self, other)
+            }
+        }
+    };
+}
+
+element!(f32, from floats |x| x as f32, from integers |x| x as f32, to from_f32 f32::from, plus |x, y| x + y);
+element!(f64, from floats f64::from, from integers |x| x as f64, to from_f64 f64::from, plus |x, y| x + y);
+element!(f16, from floats |x| f16::from_f32(x as f32), from integers |x| f16::from_f32(x as f32),
+    to from_f32 f16::to_f32, plus |x, y| x + y);
+element!(bf16, from floats |x| bf16::from_f32(x as f32), from integers |x| bf16::from_f32(x as f32),
+    to from_f32 bf16::to_f32, plus |x, y| x + y);
+element!(u8, from floats |x| x as i64 as u8, from integers |x| x as u8, to from_i64 i64::from, plus u8::wrapping_add);
+element!(i8, from floats |x| x as i64 as i8, from integers |x| x as i8, to from_i64 i64::from, plus i8::wrapping_add);
+element!(i32, from floats |x| x as i64 as i32, from integers |x| x as i32, to from_i64 i64::from,
+    plus i32::wrapping_add);
+element!(i64, from floats |x| x as i64, from integers i64::from, to from_i64 i64::from, plus i64::wrapping_add);
+element!(Bool, from floats |x| Bool(u8::from(x != 0.0)), from integers |x| Bool(u8::from(x != 0)),
+    to from_i64 |x: Bool| i64::from(x.0 != 0), plus |x: Bool, y: Bool| Bool(u8::from(x.0 | y.0 != 0)));
+
+/// Its source is never a splat, unless the length is one.
+pub fn convert(from: DType, to: DType) -> Routine {
+    let run = match (from, to) {
+        (DType::F16, DType::F32) => widen_halves,
+        (DType::F32, DType::F16) => narrow_to_halves,
+        _ => with_element!(from, |From| with_element!(to, |To| convert_each::<From, To>)),
+    };
+    Routine { run, cost: 3 }
+}
+
+/// # Safety
+/// As for [`Routine::run`].
+unsafe fn convert_each<From: Element, To: Element>(
+    _: Isa,
+    target: *mut u8,
+    sources: &[Source; 3],
+    len: usize,
+) {
+    let (source, target) = (sources[0].start.cast::<From>(), target.cast::<To>());
+    for index in 0..len {
+        // SAFETY: both runs are this long.
+        unsafe { target.add(index).write(source.add(index).read().cast()) }
+    }
+}
+
+/// # Safety
+/// As for [`Routine::run`]. Elements of two sizes are never the same elements, so the runs do not overlap.
+unsafe fn widen_halves(_: Isa, target: *mut u8, sources: &[Source; 3], len: usize) {
+    // SAFETY: see above.
+    let (halves, floats) = unsafe { (run::<f16>(sources[0], len), zeroed_run::<f32>(target, len)) };
+    halves.convert_to_f32_slice(floats);
+}
+
+/// # Safety
+/// As for [`widen_halves`].
+unsafe fn narrow_to_halves(_: Isa, target: *mut u8, sources: &[Source; 3], len: usize) {
+    // SAFETY: see above.
+    let (floats, halves) = unsafe { (run::<f32>(sources[0], len), zeroed_run::<f16>(target, len)) };
+    halves.convert_from_f32_slice(floats);
+}
+
+/// # Safety
+/// The source must hold `len` elements, which nothing writes meanwhile.
+unsafe fn run<'a, T>(source: Source, len: usize) -> &'a [T] {
+    // SAFETY: passed on.
+    unsafe { std::slice::from_raw_parts(source.start.cast(), len) }
+}
+
+/// A register may be uninitialised, which a slice may not.
+///
+/// # Safety
+/// The target must have room for `len` elements, which nothing else touches meanwhile.
+unsafe fn zeroed_run<'a, T: bytemuck::Zeroable>(target: *mut u8, len: usize) -> &'a mut [T] {
+    // SAFETY: passed on.
+    unsafe {
+        target.cast::<T>().write_bytes(0, len);
+        std::slice::from_raw_parts_mut(target.cast(), len)
+    }
+}

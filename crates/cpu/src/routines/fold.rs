@@ -1,0 +1,158 @@
+//! Routines that reduce each row of a dense tile to one number.
+
+use std::marker::PhantomData;
+
+use mxrs_core::{BinaryOp, DType};
+use rten_simd::SimdOp;
+
+use super::scalar::{larger, smaller};
+use super::vector::{Mask, Vector};
+use crate::isa::Isa;
+use crate::tiles::Extent;
+
+/// # Safety
+/// `tile` must hold `extent` elements of the routine's type, and `target` have room for one for each row.
+pub type Fold = unsafe fn(isa: Isa, target: *mut u8, tile: *const u8, extent: Extent);
+
+/// Independent partial results hide the latency of each step, and shorten the chain of roundings.
+const CHAINS: usize = 4;
+
+/// The fold that combines elements of an arithmetic type with `Add`, `Mul`, `Max` or `Min`.
+pub fn fold(op: BinaryOp, arithmetic: DType) -> Option<Fold> {
+    macro_rules! scalar {
+        ($identity:expr, $combine:expr) => {
+            // SAFETY: `fold_scalars` asks what `Fold` does.
+            |_, target, tile, extent| unsafe {
+                fold_scalars(target.cast(), tile.cast(), extent, $identity, $combine)
+            }
+        };
+    }
+    Some(match (arithmetic, op) {
+        (DType::F32, BinaryOp::Add) => fold_vectors::<Sum>,
+        (DType::F32, BinaryOp::Mul) => fold_vectors::<Product>,
+        (DType::F32, BinaryOp::Max) => fold_vectors::<Largest>,
+        (DType::F32, BinaryOp::Min) => fold_vectors::<Smallest>,
+        (DType::F64, BinaryOp::Add) => scalar!(0.0_f64, |x, y| x + y),
+        (DType::F64, BinaryOp::Mul) => scalar!(1.0_f64, |x, y| x * y),
+        (DType::F64, BinaryOp::Max) => scalar!(f64::NEG_INFINITY, larger),
+        (DType::F64, BinaryOp::Min) => scalar!(f64::INFINITY, smaller),
+        (DType::I64, BinaryOp::Add) => scalar!(0, i64::wrapping_add),
+        (DType::I64, BinaryOp::Mul) => scalar!(1, i64::wrapping_mul),
+        (DType::I64, BinaryOp::Max) => scalar!(i64::MIN, i64::max),
+        (DType::I64, BinaryOp::Min) => scalar!(i64::MAX, i64::min),
+        _ => return None,
+    })
+}
+
+/// # Safety
+/// As for [`Fold`].
+#[inline(always)]
+unsafe fn fold_scalars<T: Copy>(
+    target: *mut T,
+    tile: *const T,
+    extent: Extent,
+    identity: T,
+    combine: impl Fn(T, T) -> T,
+) {
+    // SAFETY: the tile is this long.
+    let tile = unsafe { std::slice::from_raw_parts(tile, extent.elements()) };
+    for (index, row) in tile.chunks_exact(extent.columns).enumerate() {
+        let (groups, rest) = row.as_chunks::<CHAINS>();
+        let step =
+            |chains: [T; CHAINS], group: &[T; CHAINS]| std::array::from_fn(|k| combine(chains[k], group[k]));
+        let chains = groups.iter().fold([identity; CHAINS], step);
+        let total = chains.iter().chain(rest).copied().fold(identity, &combine);
+        // SAFETY: the target has room for each row.
+        unsafe { target.add(index).write(total) };
+    }
+}
+
+trait Monoid {
+    const IDENTITY: f32;
+
+    fn combine<I: rten_simd::Isa>(x: Vector<I>, y: Vector<I>) -> Vector<I>;
+
+    fn across_lanes<I: rten_simd::Isa>(x: Vector<I>) -> f32;
+}
+
+macro_rules! monoid {
+    ($name:ident, $identity:expr, |$x:ident, $y:ident| $combine:expr, |$lanes:ident| $across:expr) => {
+        struct $name;
+
+        impl Monoid for $name {
+            const IDENTITY: f32 = $identity;
+
+            #[inline(always)]
+            fn combine<I: rten_simd::Isa>($x: Vector<I>, $y: Vector<I>) -> Vector<I> {
+                $combine
+            }
+
+            #[inline(always)]
+            fn across_lanes<I: rten_simd::Isa>($lanes: Vector<I>) -> f32 {
+                $across
+            }
+        }
+    };
+}
+
+monoid!(Sum, 0.0, |x, y| x + y, |x| x.sum());
+monoid!(Product, 1.0, |x, y| x * y, |x| halve_lanes(x, |a, b| a * b));
+monoid!(Largest, f32::NEG_INFINITY, |x, y| x.max(y), |x| halve_lanes(x, larger));
+monoid!(Smallest, f32::INFINITY, |x, y| x.min(y), |x| halve_lanes(x, smaller));
+
+#[inline(always)]
+fn halve_lanes<I: rten_simd::Isa>(vector: Vector<I>, combine: impl Fn(f32, f32) -> f32) -> f32 {
+    let mut lanes = vector.to_array();
+    for round in (0..Vector::<I>::LANES.ilog2()).rev() {
+        for lane in 0..1 << round {
+            lanes[lane] = combine(lanes[lane], lanes[lane + (1 << round)]);
+        }
+    }
+    lanes[0]
+}
+
+/// # Safety
+/// As for [`Fold`].
+unsafe fn fold_vectors<M: Monoid>(isa: Isa, target: *mut u8, tile: *const u8, extent: Extent) {
+    isa.run(Rows::<M> { target: target.cast(), tile: tile.cast(), extent, monoid: PhantomData });
+}
+
+/// Made only by [`fold_vectors`], whose caller vouches for the pointers.
+struct Rows<M> {
+    target: *mut f32,
+    tile: *const f32,
+    extent: Extent,
+    monoid: PhantomData<M>,
+}
+
+impl<M: Monoid> SimdOp for Rows<M> {
+    type Output = ();
+
+    #[inline(always)]
+    fn eval<I: rten_simd::Isa>(self, isa: I) {
+        let (Extent { rows, columns }, lanes) = (self.extent, Vector::<I>::LANES);
+        let (grouped, whole) = (columns - columns % (CHAINS * lanes), columns - columns % lanes);
+        let tail = Mask::first(isa, columns - whole);
+        for index in 0..rows {
+            // SAFETY: whole vectors end at `whole`, and the mask covers the rest of the row.
+            unsafe {
+                let row = self.tile.add(index * columns);
+                let mut total = tail.select(tail.load(row.add(whole)), M::IDENTITY);
+                if grouped > 0 {
+                    let mut chains = [Vector::splat(isa, M::IDENTITY); CHAINS];
+                    for start in (0..grouped).step_by(CHAINS * lanes) {
+                        for (k, chain) in chains.iter_mut().enumerate() {
+                            *chain = M::combine(*chain, Vector::load(isa, row.add(start + k * lanes)));
+                        }
+                    }
+                    let [a, b, c, d] = chains;
+                    total = M::combine(total, M::combine(M::combine(a, b), M::combine(c, d)));
+                }
+                for start in (grouped..whole).step_by(lanes) {
+                    total = M::combine(total, Vector::load(isa, row.add(start)));
+                }
+                self.target.add(index).write(M::across_lanes(total));
+            }
+        }
+    }
+}

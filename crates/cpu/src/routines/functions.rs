@@ -1,0 +1,95 @@
+//! Vectorised transcendental functions, within a few units in the last place over the whole range.
+//!
+//! The polynomials that are not Taylor series are weighted minimax fits on the intervals given.
+
+use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
+
+use rten_simd::Isa;
+
+use super::vector::Vector;
+
+/// `ln 2` in two parts. The first is so short that its product with an exponent is exact.
+const LN_2_HIGH: f32 = 355.0 / 512.0;
+const LN_2_LOW: f32 = (std::f64::consts::LN_2 - LN_2_HIGH as f64) as f32;
+
+/// `(n, p)` such that `e^x = 2^n (1 + p)`.
+#[inline(always)]
+fn split_exp<I: Isa>(x: Vector<I>) -> (Vector<I>, Vector<I>) {
+    // `(e^r - 1 - r) / r²` for `|r| ≤ ln 2 / 2`.
+    const TAIL: [f32; 6] = [0.5, 0.16666667, 0.041666355, 0.008333274, 0.001394105, 0.00019913614];
+    let n = x.rounded_product(LOG2_E);
+    let r = n.mul_add(-LN_2_LOW, n.mul_add(-LN_2_HIGH, x));
+    (n, (r * r).mul_add(r.polynomial(TAIL), r))
+}
+
+#[inline(always)]
+pub fn exp<I: Isa>(x: Vector<I>) -> Vector<I> {
+    // Underflow is slow on some processors, and masked logits would cause it everywhere.
+    let vanishes = x.lt(-104.0);
+    let (n, p) = split_exp(vanishes.select(0.0, x.at_most(89.0)));
+    // Two factors reach both the subnormal numbers and the largest ones.
+    let half = n.rounded_product(0.5);
+    let first = half.power_of_two();
+    vanishes.select(0.0, p.mul_add(first, first) * (n - half).power_of_two())
+}
+
+#[inline(always)]
+pub fn expm1<I: Isa>(x: Vector<I>) -> Vector<I> {
+    let (n, p) = split_exp(x.at_least(-20.0).at_most(89.0));
+    // Halved, because 2^128 is out of range.
+    let half_power = (n - 1.0).power_of_two();
+    let near_zero = x.eq(0.0).select(x, p);
+    n.eq(0.0).select(near_zero, p.mul_add(half_power, half_power - 0.5) * 2.0)
+}
+
+#[inline(always)]
+pub fn sigmoid<I: Isa>(x: Vector<I>) -> Vector<I> {
+    let small = exp(-x.abs());
+    x.lt(0.0).select(small, 1.0) / (small + 1.0)
+}
+
+#[inline(always)]
+pub fn tanh<I: Isa>(x: Vector<I>) -> Vector<I> {
+    let (n, p) = split_exp(x.abs().at_most(10.0) * 2.0);
+    let power = n.power_of_two();
+    let expm1 = p.mul_add(power, power - 1.0);
+    (expm1 / (expm1 + 2.0)).with_sign_of(x)
+}
+
+#[inline(always)]
+pub fn log<I: Isa>(x: Vector<I>) -> Vector<I> {
+    let subnormal = x.lt(f32::MIN_POSITIVE);
+    let (mantissa, exponent) = (x * subnormal.select(16_777_216.0, 1.0)).mantissa_and_exponent(FRAC_1_SQRT_2);
+    let exponent = exponent - subnormal.select(24.0, 0.0);
+    // `ln(1 + f) = 2 atanh(s)`, and `2s = f - sf` keeps the leading term exact.
+    let f = mantissa - 1.0;
+    let s = f / (f + 2.0);
+    let square = s * s;
+    let series = square.mul_add(square.polynomial([2.0 / 3.0, 2.0 / 5.0, 2.0 / 7.0, 2.0 / 9.0]), -f);
+    let finite = exponent.mul_add(LN_2_HIGH, s.mul_add(series, exponent * LN_2_LOW) + f);
+    let not_positive = x.eq(0.0).select(f32::NEG_INFINITY, f32::NAN);
+    x.gt(0.0).select(x.eq(f32::INFINITY).select(x, finite), not_positive)
+}
+
+#[inline(always)]
+pub fn log1p<I: Isa>(x: Vector<I>) -> Vector<I> {
+    let sum = x + 1.0;
+    // The first-order effect of what rounding took from the sum; NaN where the logarithm is infinite.
+    let correction = (x - (sum - 1.0)) / sum;
+    sum.eq(1.0).select(x, log(sum) + correction.eq(correction).select(correction, 0.0))
+}
+
+#[inline(always)]
+pub fn erf<I: Isa>(x: Vector<I>) -> Vector<I> {
+    // `erf(x) / x - 1`, in `x²` up to 1.
+    const NEAR: [f32; 7] =
+        [0.12837917, -0.37612626, 0.112836, -0.026854444, 0.005189535, -0.0008020841, 7.889119e-5];
+    // `ln(1 - erf(x))`, in `x - 1` up to 3.
+    const FAR: [f32; 7] =
+        [-1.8496056, -2.6389668, -0.8431183, -0.04150069, 0.009890896, -0.0018261664, 0.0001855749];
+    let size = x.abs().at_most(4.0);
+    let near = size.mul_add((size * size).polynomial(NEAR), size);
+    let (n, p) = split_exp((size - 1.0).polynomial(FAR));
+    let power = n.power_of_two();
+    size.lt(1.0).select(near, -p.mul_add(power, power) + 1.0).with_sign_of(x)
+}

@@ -1,0 +1,142 @@
+//! The vectorised routines, on `f32`: one source for every instruction set.
+
+use std::marker::PhantomData;
+
+use mxrs_core::{BinaryOp, UnaryOp};
+use rten_simd::SimdOp;
+
+use super::vector::{Mask, Vector};
+use super::{Routine, Source, functions};
+use crate::isa::Isa;
+
+/// A closure that is generic over the instruction set.
+trait Formula<const N: usize> {
+    fn apply<I: rten_simd::Isa>(arguments: [Vector<I>; N]) -> Vector<I>;
+}
+
+/// The routine that applies a closure's body to vectors.
+macro_rules! lanes {
+    (|$($argument:ident),+| $body:expr) => {{
+        const ARITY: usize = [$(stringify!($argument)),+].len();
+        struct Body;
+        impl Formula<ARITY> for Body {
+            #[inline(always)]
+            fn apply<I: rten_simd::Isa>([$($argument),+]: [Vector<I>; ARITY]) -> Vector<I> {
+                $body
+            }
+        }
+        Routine { run: run::<Body, ARITY>, cost: 1 }
+    }};
+}
+
+pub fn unary(op: UnaryOp) -> Option<Routine> {
+    Some(match op {
+        UnaryOp::Neg => lanes!(|x| -x),
+        UnaryOp::Abs => lanes!(|x| x.abs()),
+        UnaryOp::Sign => lanes!(|x| x.gt(0.0).select(1.0, x.lt(0.0).select(-1.0, 0.0))),
+        UnaryOp::Relu => lanes!(|x| x.le(0.0).select(0.0, x)),
+        UnaryOp::Floor => lanes!(|x| x.each(f32::floor)),
+        UnaryOp::Ceil => lanes!(|x| x.each(f32::ceil)),
+        UnaryOp::Trunc => lanes!(|x| x.each(f32::trunc)),
+        UnaryOp::Round => lanes!(|x| x.each(f32::round)),
+        UnaryOp::Sqrt => lanes!(|x| x.each(f32::sqrt)).costing(3),
+        UnaryOp::Exp => lanes!(|x| functions::exp(x)).costing(4),
+        UnaryOp::Expm1 => lanes!(|x| functions::expm1(x)).costing(4),
+        UnaryOp::Log => lanes!(|x| functions::log(x)).costing(5),
+        UnaryOp::Log1p => lanes!(|x| functions::log1p(x)).costing(7),
+        UnaryOp::Sigmoid => lanes!(|x| functions::sigmoid(x)).costing(5),
+        UnaryOp::Tanh => lanes!(|x| functions::tanh(x)).costing(5),
+        UnaryOp::Erf => lanes!(|x| functions::erf(x)).costing(7),
+        _ => return None,
+    })
+}
+
+pub fn binary(op: BinaryOp) -> Option<Routine> {
+    Some(match op {
+        BinaryOp::Add => lanes!(|x, y| x + y),
+        BinaryOp::Sub => lanes!(|x, y| x - y),
+        BinaryOp::Mul => lanes!(|x, y| x * y),
+        BinaryOp::Div => lanes!(|x, y| x / y).costing(2),
+        BinaryOp::Max => lanes!(|x, y| x.max(y)),
+        BinaryOp::Min => lanes!(|x, y| x.min(y)),
+        BinaryOp::Equal => lanes!(|x, y| x.eq(y).select(1.0, 0.0)),
+        BinaryOp::NotEqual => lanes!(|x, y| x.eq(y).select(0.0, 1.0)),
+        BinaryOp::Less => lanes!(|x, y| x.lt(y).select(1.0, 0.0)),
+        BinaryOp::LessEqual => lanes!(|x, y| x.le(y).select(1.0, 0.0)),
+        BinaryOp::Mod | BinaryOp::Pow | BinaryOp::Hypot => return None,
+    })
+}
+
+/// `second(first(x, y), z)` in one pass, or `second(z, first(x, y))` if `swapped`. It still rounds twice.
+pub fn chain(first: BinaryOp, second: BinaryOp, swapped: bool) -> Option<Routine> {
+    use BinaryOp::{Add, Mul, Sub};
+    Some(match (first, second) {
+        (Mul, Add) => lanes!(|x, y, z| x * y + z),
+        (Mul, Sub) if swapped => lanes!(|x, y, z| z - x * y),
+        (Mul, Sub) => lanes!(|x, y, z| x * y - z),
+        (Mul, Mul) => lanes!(|x, y, z| x * y * z),
+        (Add, Add) => lanes!(|x, y, z| x + y + z),
+        (Add, Mul) => lanes!(|x, y, z| (x + y) * z),
+        (Sub, Mul) => lanes!(|x, y, z| (x - y) * z),
+        _ => return None,
+    })
+}
+
+pub fn select() -> Routine {
+    lanes!(|condition, x, y| condition.eq(0.0).select(y, x))
+}
+
+/// # Safety
+/// As for [`Routine::run`].
+unsafe fn run<F: Formula<N>, const N: usize>(isa: Isa, target: *mut u8, sources: &[Source; 3], len: usize) {
+    isa.run(Pass::<F, N> { target: target.cast(), sources, len, formula: PhantomData });
+}
+
+/// Made only by [`run`], whose caller vouches for the pointers.
+struct Pass<'a, F, const N: usize> {
+    target: *mut f32,
+    sources: &'a [Source; 3],
+    len: usize,
+    formula: PhantomData<F>,
+}
+
+impl<F: Formula<N>, const N: usize> SimdOp for Pass<'_, F, N> {
+    type Output = ();
+
+    #[inline(always)]
+    fn eval<I: rten_simd::Isa>(self, isa: I) {
+        let Self { target, len, .. } = self;
+        let sources = *self.sources;
+        let whole = len - len % Vector::<I>::LANES;
+        let mut arguments = [Vector::splat(isa, 0.0); N];
+        // SAFETY: a splat has one element. Whole vectors end at `whole`, and the mask covers the rest. Each
+        // vector is read before it is written, in case a source is the target.
+        unsafe {
+            for (argument, source) in arguments.iter_mut().zip(sources) {
+                if source.splat {
+                    *argument = Vector::splat(isa, source.start.cast::<f32>().read());
+                }
+            }
+            // The compiler makes a copy of this loop for each pattern of splats.
+            let mut index = 0;
+            while index < whole {
+                for (argument, source) in arguments.iter_mut().zip(sources) {
+                    if !source.splat {
+                        *argument = Vector::load(isa, source.start.cast::<f32>().add(index));
+                    }
+                }
+                F::apply(arguments).store(target.add(index));
+                index += Vector::<I>::LANES;
+            }
+            if whole < len {
+                let tail = Mask::first(isa, len - whole);
+                for (argument, source) in arguments.iter_mut().zip(sources) {
+                    if !source.splat {
+                        *argument = tail.load(source.start.cast::<f32>().add(whole));
+                    }
+                }
+                tail.store(F::apply(arguments), target.add(whole));
+            }
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Moves a rectangle of elements between any two stride patterns, bit for bit.
+
+use super::grid::Extent;
+use super::words;
+use crate::isa::Isa;
+
+/// The distances in bytes from an element to the one in the next row, and to the one in the next column.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Steps {
+    pub row: isize,
+    pub column: isize,
+}
+
+impl Steps {
+    pub fn dense(columns: usize, size: usize) -> Self {
+        Self { row: (columns * size) as isize, column: size as isize }
+    }
+}
+
+/// Where the elements of a rectangle lie.
+#[derive(Clone, Copy, Debug)]
+pub struct Plane {
+    pub start: *mut u8,
+    pub steps: Steps,
+}
+
+impl Plane {
+    pub fn dense(start: *mut u8, columns: usize, size: usize) -> Self {
+        Self { start, steps: Steps::dense(columns, size) }
+    }
+
+    #[inline(always)]
+    pub fn at<T>(self, row: usize, column: usize) -> *mut T {
+        self.start.wrapping_offset(row as isize * self.steps.row + column as isize * self.steps.column).cast()
+    }
+
+    fn transposed(self) -> Self {
+        Self { start: self.start, steps: Steps { row: self.steps.column, column: self.steps.row } }
+    }
+}
+
+/// Copies elements of one size.
+#[derive(Clone, Copy)]
+pub struct Mover {
+    isa: Isa,
+    size: usize,
+    streams: bool,
+}
+
+impl Mover {
+    /// An output this large has left the caches before anything reads it.
+    const STREAMED_BYTES: usize = 32 << 20;
+
+    pub fn new(isa: Isa, size: usize) -> Self {
+        Self { isa, size, streams: false }
+    }
+
+    /// For filling an output of so many elements. A huge one is written past the caches, which saves reading
+    /// each line before overwriting it; the task must then end with [`Self::finish`].
+    pub fn for_output(isa: Isa, size: usize, elements: usize) -> Self {
+        let streams =
+            size == words::SIZE && words::can_stream(isa) && elements * size >= Self::STREAMED_BYTES;
+        Self { isa, size, streams }
+    }
+
+    pub fn streams(self) -> bool {
+        self.streams
+    }
+
+    /// Makes what this thread has streamed visible to others.
+    #[inline]
+    pub fn finish(self) {
+        if self.streams {
+            words::fence();
+        }
+    }
+
+    /// # Safety
+    /// Both planes must hold `extent` aligned elements of this size, and must not overlap.
+    pub unsafe fn copy(self, from: Plane, to: Plane, extent: Extent) {
+        let (from, to, extent) = self.with_long_rows(from, to, extent);
+        // SAFETY: these are the caller's elements, in another order.
+        unsafe {
+            match self.size {
+                1 => copy_as::<u8>(from, to, extent),
+                2 => copy_as::<u16>(from, to, extent),
+                4 if words::suit(from, to, extent) => words::copy(self.isa, from, to, extent, self.streams),
+                4 => copy_as::<u32>(from, to, extent),
+                _ => copy_as::<u64>(from, to, extent),
+            }
+        }
+    }
+
+    /// The same copy, with rows that are contiguous in the target and as long as can be.
+    #[inline(always)]
+    fn with_long_rows(self, from: Plane, to: Plane, extent: Extent) -> (Plane, Plane, Extent) {
+        let Extent { rows, columns } = extent;
+        let joins = |plane: Plane| plane.steps.row == plane.steps.column * columns as isize;
+        if rows > 1 && (columns == 1 || to.steps.row == self.size as isize) {
+            (from.transposed(), to.transposed(), Extent { rows: columns, columns: rows })
+        } else if joins(from) && joins(to) {
+            (from, to, Extent { rows: 1, columns: rows * columns })
+        } else {
+            (from, to, extent)
+        }
+    }
+}
+
+/// # Safety
+/// As for [`Mover::copy`].
+unsafe fn copy_as<T: Copy>(from: Plane, to: Plane, Extent { rows, columns }: Extent) {
+    let size = size_of::<T>() as isize;
+    for row in 0..rows {
+        let (source, target) = (from.at::<T>(row, 0), to.at::<T>(row, 0));
+        // SAFETY: every position is inside the extent.
+        unsafe {
+            if to.steps.column == size && from.steps.column == size {
+                target.copy_from_nonoverlapping(source, columns);
+            } else if to.steps.column == size && from.steps.column == 0 {
+                let value = source.read();
+                (0..columns).for_each(|column| target.add(column).write(value));
+            } else {
+                (0..columns)
+                    .for_each(|column| to.at::<T>(row, column).write(from.at::<T>(row, column).read()));
+            }
+        }
+    }
+}
