@@ -1,0 +1,66 @@
+//! The error of each inexact function, over the whole range of `f32`.
+
+use mxrs_core::UnaryOp::*;
+use mxrs_core::{BinaryOp, DType, Expr, Kernel, Term};
+
+use crate::arrays::Array;
+use crate::interpreter::real_function;
+use crate::{backends, launch};
+
+fn samples() -> Vec<f32> {
+    let edges = [0.0, 1.0, f32::INFINITY, f32::MAX, f32::MIN_POSITIVE, 88.72284, 87.33655, 103.97208];
+    let edges = edges.into_iter().flat_map(|x: f32| [x.next_down(), x, x.next_up()]).flat_map(|x| [x, -x]);
+    let everywhere = (0..=u32::MAX).step_by(40_009).map(f32::from_bits);
+    edges.chain(everywhere).chain((-50_000..50_000).map(|step| step as f32 / 9973.0)).collect()
+}
+
+/// In units of the last place; infinite for a wrong NaN, infinity or sign.
+fn error(actual: f32, exact: f64) -> f64 {
+    let rounded = exact as f32;
+    if actual.to_bits() == rounded.to_bits() || actual.is_nan() && exact.is_nan() {
+        0.0
+    } else if !actual.is_finite() || !rounded.is_finite() || actual.signum() != rounded.signum() {
+        f64::INFINITY
+    } else {
+        let unit = rounded.abs().max(f32::MIN_POSITIVE) - rounded.abs().max(f32::MIN_POSITIVE).next_down();
+        (f64::from(actual) - exact).abs() / f64::from(unit)
+    }
+}
+
+fn assert_within(bound: f64, term: Term, inputs: &[Array], exact: impl Fn(usize) -> f64) {
+    let mut expr = Expr::default();
+    (0..inputs.len()).for_each(|index| _ = expr.push(Term::Input(index), DType::F32));
+    let result = expr.push(term, DType::F32);
+    expr.results.push(result);
+    let (kernel, output) = (Kernel::Map(expr), [inputs[0].snapshot()]);
+    for cpu in backends() {
+        launch(&cpu, &kernel, inputs, &output, &[]).unwrap();
+        let errors = output[0].items().iter().enumerate().map(|(at, &y)| (error(y, exact(at)), at));
+        let (worst, at) = errors.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
+        let x = inputs[0].items::<f32>()[at];
+        assert!(worst <= bound, "{term:?} on {} is {worst} units out at {x:e}", cpu.isa_name());
+    }
+}
+
+#[test]
+fn unary_functions_stay_within_their_bounds() {
+    let samples = samples();
+    let input = [Array::of(DType::F32, &samples)];
+    let vectorised =
+        [(Exp, 1.5), (Expm1, 2.0), (Log, 1.5), (Log1p, 2.0), (Sigmoid, 3.0), (Tanh, 3.0), (Erf, 1.5)];
+    let others = [Cbrt, Log2, Log10, Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Asinh, Acosh, Atanh];
+    for (op, bound) in vectorised.into_iter().chain(others.map(|op| (op, 1.5))) {
+        assert_within(bound, Term::Unary(op, 0), &input, |at| real_function(op, samples[at].into()));
+    }
+}
+
+#[test]
+fn powers_stay_within_their_bound() {
+    // C libraries disagree about a signalling NaN to the power of zero.
+    let bases: Vec<f32> = samples().into_iter().map(|x| if x.is_nan() { f32::NAN } else { x }).collect();
+    let exponents: Vec<f32> =
+        [2.0, 0.5, -1.0, 3.0, 0.0, -2.7].into_iter().cycle().take(bases.len()).collect();
+    let inputs = [&bases, &exponents].map(|items| Array::of(DType::F32, items));
+    let exact = |at: usize| libm::pow(bases[at].into(), exponents[at].into());
+    assert_within(1.5, Term::Binary(BinaryOp::Pow, 0, 1), &inputs, exact);
+}
