@@ -1,19 +1,27 @@
 //! The kernels on the CPU.
 
 mod check;
+mod conv;
 mod indexing;
 pub mod isa;
+mod lanes;
 mod map;
+mod matmul;
+mod nest;
 mod operand;
+mod pool;
 mod random;
 mod reduce;
+mod region;
 mod routines;
 pub mod team;
 mod tiles;
+mod window;
+mod work;
 
 use std::sync::{Arc, Mutex};
 
-use mxrs_core::{Backend, Compiled, Error, Kernel, KernelCall, Result, lock};
+use mxrs_core::{Backend, Compiled, Kernel, KernelCall, Result, lock};
 
 use crate::indexing::Mode;
 use crate::isa::Isa;
@@ -61,7 +69,9 @@ impl Backend for Cpu {
             Kernel::Scatter { axis, accumulate: true } => indexing::compile(Mode::ScatterAdd, *axis, call)?,
             Kernel::Random(distribution) => random::compile(&self.generator, *distribution, call)?,
             Kernel::Check(message) => check::compile(self.isa, message, call)?,
-            kernel => return Err(Error::not_implemented(format!("{kernel:?}"))),
+            Kernel::MatMul(epilogue) => return matmul::compile(self.isa, epilogue, call),
+            Kernel::Conv(conv, epilogue) => return conv::compile(self.isa, conv, epilogue, call),
+            Kernel::Pool(pool) => return pool::compile(self.isa, pool, call),
         };
         Ok(Compiled { executable, packer: None })
     }
