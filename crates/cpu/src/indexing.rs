@@ -8,16 +8,23 @@ use std::sync::Mutex;
 
 use mxrs_core::{DType, Error, ErrorKind, Executable, KernelCall, Launch, Layout, Result, lock};
 
+use crate::isa::Isa;
 use crate::routines::{Element, with_element};
 use crate::team;
-use crate::tiles::{Axes, Cursor, Grid, Operands, Origins, Plane, TASK_COST, share, share_out};
+use crate::tiles::{
+    Axes, CACHE_LINE, Cursor, Extent, Grid, Mover, Operands, Origins, Plane, TASK_COST, prefetch, share,
+    share_out,
+};
 
 /// The operands: the first input, the index, and the output.
 const DATA: usize = 0;
 const INDEX: usize = 1;
 const OUTPUT: usize = 2;
 
-const TILE: usize = 8 << 10;
+const TILE: usize = 16 << 10;
+/// The processor cannot guess which row of the table comes next, so the start of a later one is prefetched.
+const ROWS_AHEAD: usize = 4;
+const BYTES_AHEAD: usize = 1024;
 /// The cost of an element, which is seldom in the cache.
 const COST: usize = 4;
 /// From this length on, rows are worth sharing out by their index, although every thread reads every index.
@@ -30,7 +37,7 @@ pub enum Mode {
     ScatterAdd,
 }
 
-pub fn compile(mode: Mode, axis: usize, call: &KernelCall<'_>) -> Result<Box<dyn Executable>> {
+pub fn compile(isa: Isa, mode: Mode, axis: usize, call: &KernelCall<'_>) -> Result<Box<dyn Executable>> {
     let ([data, index], [output]) = (call.inputs, call.outputs) else {
         return Err(Error::internal("indexing takes two inputs and one output"));
     };
@@ -60,7 +67,10 @@ pub fn compile(mode: Mode, axis: usize, call: &KernelCall<'_>) -> Result<Box<dyn
         _ => transfer::<Overwrite<u64>>,
     };
     let step = table.strides[axis].wrapping_mul(table.dtype.size() as isize);
-    let table = Table { is_source: mode == Mode::Gather, length: table.shape[axis], step };
+    let mover = Mover::for_output(isa, table.dtype.size(), grid.elements);
+    let is_source = mode == Mode::Gather;
+    let streamer = (is_source && mover.streams() && grid.tile.columns >= LONG_ROW).then_some(mover);
+    let table = Table { is_source, length: table.shape[axis], step, streamer };
     Ok(Box::new(Indexing { operands, grid, tiles_per_group, table, transfer }))
 }
 
@@ -69,6 +79,8 @@ struct Table {
     length: usize,
     /// The bytes from one index to the next.
     step: isize,
+    /// Copies the rows of a gather whose output is too large for the caches.
+    streamer: Option<Mover>,
 }
 
 /// Moves the elements of a tile whose indices are in the range, or stops at an index outside the table.
@@ -102,10 +114,11 @@ impl Executable for Indexing {
                 if let Err(index) = unsafe { (self.transfer)(&self.table, &cursor, &owned) } {
                     let mut first = lock(&failure);
                     *first = Some(first.unwrap_or((tile, index)).min((tile, index)));
-                    return;
+                    break;
                 }
                 cursor.advance();
             }
+            self.table.streamer.inspect(|streamer| streamer.finish());
         };
         let owners = team::threads().min(cost / TASK_COST);
         let has_long_rows = self.grid.steps(INDEX).column == 0 && self.grid.tile.columns >= LONG_ROW;
@@ -173,16 +186,31 @@ unsafe fn transfer<U: Update>(table: &Table, cursor: &Cursor<'_>, owned: &Range<
             let from = source.at::<U::Item>(row, column).wrapping_byte_offset(index as isize * source_step);
             let to = target.at::<U::Item>(row, column).wrapping_byte_offset(index as isize * target_step);
             // SAFETY: the index is inside the table, and the run is inside the tile.
-            unsafe { U::run(from, to, len) };
+            unsafe {
+                match table.streamer {
+                    Some(streamer) if len > 1 => streamer.copy_run(from.cast(), to.cast(), len),
+                    _ => U::run(from, to, len),
+                }
+            }
         } else if index as u64 >= table.length as u64 {
             return Err(index);
         }
         Ok(())
     };
-    let (mut rows, columns) = (0..cursor.extent.rows, cursor.extent.columns);
-    if moves_rows {
-        rows.try_for_each(|row| move_run(row, 0, columns))
-    } else {
-        rows.try_for_each(|row| (0..columns).try_for_each(|column| move_run(row, column, 1)))
+    let Extent { rows, columns } = cursor.extent;
+    if !moves_rows {
+        return (0..rows).try_for_each(|row| (0..columns).try_for_each(|column| move_run(row, column, 1)));
     }
+    let table_rows = if table.is_source { source } else { target };
+    (0..rows).try_for_each(|row| {
+        let later = (row + ROWS_AHEAD).min(rows - 1);
+        // SAFETY: the row is inside the tile.
+        let index = unsafe { indices.at::<i64>(later, 0).read() };
+        if owned.contains(&(index as usize)) {
+            let start = table_rows.at::<u8>(later, 0).wrapping_offset(index as isize * table.step);
+            let bytes = (columns * size_of::<U::Item>()).min(BYTES_AHEAD);
+            (0..bytes).step_by(CACHE_LINE).for_each(|offset| prefetch(start.wrapping_add(offset)));
+        }
+        move_run(row, 0, columns)
+    })
 }

@@ -64,9 +64,13 @@ impl Backend for Cpu {
         let executable = match call.kernel {
             Kernel::Map(expr) => map::compile(self.isa, expr, call)?,
             Kernel::Reduce { op, expr, shape } => reduce::compile(self.isa, *op, expr, shape, call)?,
-            Kernel::Gather { axis } => indexing::compile(Mode::Gather, *axis, call)?,
-            Kernel::Scatter { axis, accumulate: false } => indexing::compile(Mode::Scatter, *axis, call)?,
-            Kernel::Scatter { axis, accumulate: true } => indexing::compile(Mode::ScatterAdd, *axis, call)?,
+            Kernel::Gather { axis } => indexing::compile(self.isa, Mode::Gather, *axis, call)?,
+            Kernel::Scatter { axis, accumulate: false } => {
+                indexing::compile(self.isa, Mode::Scatter, *axis, call)?
+            }
+            Kernel::Scatter { axis, accumulate: true } => {
+                indexing::compile(self.isa, Mode::ScatterAdd, *axis, call)?
+            }
             Kernel::Random(distribution) => random::compile(&self.generator, *distribution, call)?,
             Kernel::Check(message) => check::compile(self.isa, message, call)?,
             Kernel::MatMul(epilogue) => return matmul::compile(self.isa, epilogue, call),

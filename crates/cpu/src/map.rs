@@ -102,7 +102,7 @@ impl Executable for Transfer {
         share_out(self.grid.tiles(), self.grid.elements.saturating_mul(2), &|tiles| {
             let mut cursor = self.grid.cursor(&origins, tiles.start);
             for _ in tiles {
-                // SAFETY: the operands are located and are not the same elements; each task has its own tiles.
+                // SAFETY: the operands are located and are distinct; each task has its own tiles.
                 unsafe { self.mover.copy(cursor.plane(self.input), cursor.plane(output), cursor.extent) };
                 cursor.advance();
             }

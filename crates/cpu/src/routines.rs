@@ -16,18 +16,34 @@ pub(crate) use self::element::with_element;
 pub use self::element::{Bool, Element, convert};
 pub use self::fold::{Fold, fold};
 pub use self::simd::chain;
+use self::vector::Vector;
 use crate::isa::Isa;
+use crate::tiles::prefetch;
 
 /// An argument of a routine: a run of elements, or one that stands for them all.
 #[derive(Clone, Copy)]
 pub struct Source {
     pub start: *const u8,
     pub splat: bool,
+    /// The bytes from each element to the one worth prefetching while it is read; zero for none.
+    pub lookahead: isize,
 }
 
 impl Source {
     pub fn run(start: *const u8) -> Self {
-        Self { start, splat: false }
+        Self { start, splat: false, lookahead: 0 }
+    }
+
+    /// # Safety
+    /// The source must be a run of `f32` that has a whole vector from `index` on.
+    #[inline(always)]
+    unsafe fn load<I: rten_simd::Isa>(self, isa: I, index: usize) -> Vector<I> {
+        let address = self.start.cast::<f32>().wrapping_add(index);
+        if self.lookahead != 0 {
+            prefetch(address.wrapping_byte_offset(self.lookahead));
+        }
+        // SAFETY: passed on.
+        unsafe { Vector::load(isa, address) }
     }
 }
 

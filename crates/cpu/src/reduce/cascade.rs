@@ -19,9 +19,9 @@ impl Combiner {
     /// # Safety
     /// Both must hold `len` elements, and must not overlap.
     #[inline]
-    unsafe fn merge(self, target: *mut u8, other: *const u8, len: usize) {
+    unsafe fn merge(self, target: *mut u8, other: Source, len: usize) {
         // SAFETY: passed on; a routine's source may be its target.
-        unsafe { (self.routine.run)(self.isa, target, &[target, other, other].map(Source::run), len) }
+        unsafe { (self.routine.run)(self.isa, target, &[Source::run(target), other, other], len) }
     }
 
     /// Combines the rows of a dense tile in pairs, until the first holds the result.
@@ -32,7 +32,9 @@ impl Combiner {
         while rows > 1 {
             let kept = rows.div_ceil(2);
             // SAFETY: the rows from `kept` on are no more than those before them.
-            unsafe { self.merge(tile, tile.add(kept * columns * self.size), (rows - kept) * columns) };
+            unsafe {
+                self.merge(tile, Source::run(tile.add(kept * columns * self.size)), (rows - kept) * columns)
+            };
             rows = kept;
         }
     }
@@ -69,7 +71,7 @@ impl Cascade {
     /// # Safety
     /// `vector` must hold `len` elements, which fit in a level.
     #[inline]
-    pub unsafe fn push(&mut self, vector: *const u8, len: usize) {
+    pub unsafe fn push(&mut self, vector: Source, len: usize) {
         // SAFETY: passed on.
         unsafe { self.add(0, vector, len) };
         for level in 0..self.depth - 1 {
@@ -80,7 +82,7 @@ impl Cascade {
         }
     }
 
-    /// The combination of all that was pushed, and its length. It lasts until the next push, which starts anew.
+    /// All that was pushed, combined, and its length. It lasts until the next push, which starts anew.
     #[inline]
     pub fn finish(&mut self) -> (*mut u8, usize) {
         let top = self.depth - 1;
@@ -95,13 +97,13 @@ impl Cascade {
     fn pass_up(&mut self, level: usize) {
         let len = std::mem::take(&mut self.levels[level]).len;
         // SAFETY: the level holds this many elements, and all levels have one size.
-        unsafe { self.add(level + 1, self.start(level), len) };
+        unsafe { self.add(level + 1, Source::run(self.start(level)), len) };
     }
 
     /// # Safety
     /// As for [`Self::push`].
     #[inline]
-    unsafe fn add(&mut self, level: usize, vector: *const u8, len: usize) {
+    unsafe fn add(&mut self, level: usize, vector: Source, len: usize) {
         let (start, size) = (self.start(level), self.combiner.size);
         let level = &mut self.levels[level];
         let common = level.len.min(len);
@@ -113,7 +115,7 @@ impl Cascade {
             if len > common {
                 start
                     .add(common * size)
-                    .copy_from_nonoverlapping(vector.add(common * size), (len - common) * size);
+                    .copy_from_nonoverlapping(vector.start.add(common * size), (len - common) * size);
             }
         }
         *level = Level { len: level.len.max(len), vectors: level.vectors + 1 };

@@ -84,7 +84,7 @@ impl<T: Copy + Default + PartialOrd, const LARGEST: bool> Search<T, LARGEST> {
                     // SAFETY: the operands are located, and the result is a dense tile of `T`.
                     let tile = unsafe {
                         walk.program.evaluate(scratch, &cursor, scalars);
-                        let start = walk.program.result(0, scratch, &cursor).start;
+                        let start = walk.program.tile(0, scratch, &cursor).start;
                         std::slice::from_raw_parts(start.cast::<T>(), cursor.extent.elements())
                     };
                     for (index, row) in tile.chunks_exact(cursor.extent.columns).enumerate() {

@@ -101,12 +101,7 @@ impl Total {
                 let (output, kept) = (cursor.plane(walk.output), walk.kept(cursor.extent));
                 for _ in self.tiles_of(group, part) {
                     walk.program.evaluate(scratch, &cursor, scalars);
-                    self.accumulate(
-                        &mut cascade,
-                        walk.program.result(0, scratch, &cursor).start,
-                        spare,
-                        &cursor,
-                    );
+                    self.accumulate(&mut cascade, walk.program.tile(0, scratch, &cursor), spare, &cursor);
                     cursor.advance();
                 }
                 let (result, len) = cascade.finish();
@@ -128,14 +123,14 @@ impl Total {
     /// # Safety
     /// `tile` must be the cursor's evaluated tile, and `spare` have room for a vector.
     #[inline]
-    unsafe fn accumulate(&self, cascade: &mut Cascade, tile: *const u8, spare: *mut u8, cursor: &Cursor<'_>) {
+    unsafe fn accumulate(&self, cascade: &mut Cascade, tile: Source, spare: *mut u8, cursor: &Cursor<'_>) {
         // SAFETY: passed on.
         unsafe {
             if self.walk.keeps_columns {
                 cascade.push(tile, cursor.extent.elements());
             } else {
                 (self.fold)(self.walk.isa, spare, tile, cursor.extent);
-                cascade.push(spare, cursor.extent.rows);
+                cascade.push(Source::run(spare), cursor.extent.rows);
             }
         }
     }

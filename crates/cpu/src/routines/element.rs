@@ -1,5 +1,8 @@
 //! The Rust type of each dtype, and conversions between them.
 
+use std::convert::identity;
+use std::ops::Add;
+
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 use mxrs_core::DType;
@@ -11,6 +14,13 @@ use crate::isa::Isa;
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct Bool(u8);
+
+impl Bool {
+    #[inline(always)]
+    fn new(truth: bool) -> Self {
+        Self(truth.into())
+    }
+}
 
 /// Every conversion passes through the source's arithmetic type, which holds it exactly.
 pub trait Element: Copy {
@@ -24,8 +34,8 @@ pub trait Element: Copy {
 /// Evaluates `$body` with `$T` as the element type of a dtype.
 macro_rules! with_element {
     ($dtype:expr, |$T:ident| $body:expr) => {
-        with_element!(@match $dtype, $T, $body, F32 f32, F64 f64, F16 half::f16, BF16 half::bf16, U8 u8, I8 i8,
-            I32 i32, I64 i64, Bool $crate::routines::Bool)
+        with_element!(@match $dtype, $T, $body, F32 f32, F64 f64, F16 half::f16, BF16 half::bf16,
+            U8 u8, I8 i8, I32 i32, I64 i64, Bool $crate::routines::Bool)
     };
     (@match $dtype:expr, $T:ident, $body:expr, $($variant:ident $type:ty),+) => {
         match $dtype {
@@ -38,25 +48,30 @@ macro_rules! with_element {
 }
 pub(crate) use with_element;
 
+/// Takes the conversions from `f32`, `f64` and `i64`, the one to the arithmetic type, and addition.
 macro_rules! element {
-    ($type:ty, from floats $float:expr, from integers $integer:expr, to $from_wide:ident $widen:expr, plus $plus:expr) => {
+    ($type:ty: $single:expr, $double:expr, $integer:expr; $widen:expr => $from_wide:ident; $plus:expr) => {
         impl Element for $type {
             #[inline(always)]
             fn from_f32(value: f32) -> Self {
-                $float(value)
+                $single(value)
             }
+
             #[inline(always)]
             fn from_f64(value: f64) -> Self {
-                $float(value)
+                $double(value)
             }
+
             #[inline(always)]
             fn from_i64(value: i64) -> Self {
                 $integer(value)
             }
+
             #[inline(always)]
             fn cast<T: Element>(self) -> T {
                 T::$from_wide($widen(self))
             }
+
             #[inline(always)]
             fn plus(self, other: Self) -> Self {
                 $plus(self, other)
@@ -65,19 +80,27 @@ macro_rules! element {
     };
 }
 
-element!(f32, from floats |x| x as f32, from integers |x| x as f32, to from_f32 f32::from, plus |x, y| x + y);
-element!(f64, from floats f64::from, from integers |x| x as f64, to from_f64 f64::from, plus |x, y| x + y);
-element!(f16, from floats |x| f16::from_f32(x as f32), from integers |x| f16::from_f32(x as f32),
-    to from_f32 f16::to_f32, plus |x, y| x + y);
-element!(bf16, from floats |x| bf16::from_f32(x as f32), from integers |x| bf16::from_f32(x as f32),
-    to from_f32 bf16::to_f32, plus |x, y| x + y);
-element!(u8, from floats |x| x as i64 as u8, from integers |x| x as u8, to from_i64 i64::from, plus u8::wrapping_add);
-element!(i8, from floats |x| x as i64 as i8, from integers |x| x as i8, to from_i64 i64::from, plus i8::wrapping_add);
-element!(i32, from floats |x| x as i64 as i32, from integers |x| x as i32, to from_i64 i64::from,
-    plus i32::wrapping_add);
-element!(i64, from floats |x| x as i64, from integers i64::from, to from_i64 i64::from, plus i64::wrapping_add);
-element!(Bool, from floats |x| Bool(u8::from(x != 0.0)), from integers |x| Bool(u8::from(x != 0)),
-    to from_i64 |x: Bool| i64::from(x.0 != 0), plus |x: Bool, y: Bool| Bool(u8::from(x.0 | y.0 != 0)));
+macro_rules! halves {
+    ($($type:ty),+) => {$(
+        element!($type: Self::from_f32, |x| Self::from_f32(x as f32), |x| Self::from_f32(x as f32);
+            Self::to_f32 => from_f32; Add::add);
+    )+};
+}
+
+macro_rules! narrow_integers {
+    ($($type:ty),+) => {$(
+        element!($type: |x| x as i64 as Self, |x| x as i64 as Self, |x| x as Self;
+            i64::from => from_i64; Self::wrapping_add);
+    )+};
+}
+
+halves!(f16, bf16);
+narrow_integers!(u8, i8, i32);
+element!(f32: identity, |x| x as f32, |x| x as f32; identity => from_f32; Add::add);
+element!(f64: f64::from, identity, |x| x as f64; identity => from_f64; Add::add);
+element!(i64: |x| x as i64, |x| x as i64, identity; identity => from_i64; i64::wrapping_add);
+element!(Bool: |x| Bool::new(x != 0.0), |x| Bool::new(x != 0.0), |x| Bool::new(x != 0);
+    |x: Bool| i64::from(x.0 != 0) => from_i64; |x: Bool, y: Bool| Bool::new(x.0 != 0 || y.0 != 0));
 
 /// Its source is never a splat, unless the length is one.
 pub fn convert(from: DType, to: DType) -> Routine {

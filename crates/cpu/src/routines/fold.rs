@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use mxrs_core::{BinaryOp, DType};
 use rten_simd::SimdOp;
 
+use super::Source;
 use super::scalar::{larger, smaller};
 use super::vector::{Mask, Vector};
 use crate::isa::Isa;
@@ -12,7 +13,7 @@ use crate::tiles::Extent;
 
 /// # Safety
 /// `tile` must hold `extent` elements of the routine's type, and `target` have room for one for each row.
-pub type Fold = unsafe fn(isa: Isa, target: *mut u8, tile: *const u8, extent: Extent);
+pub type Fold = unsafe fn(isa: Isa, target: *mut u8, tile: Source, extent: Extent);
 
 /// Independent partial results hide the latency of each step, and shorten the chain of roundings.
 const CHAINS: usize = 4;
@@ -23,7 +24,7 @@ pub fn fold(op: BinaryOp, arithmetic: DType) -> Option<Fold> {
         ($identity:expr, $combine:expr) => {
             // SAFETY: `fold_scalars` asks what `Fold` does.
             |_, target, tile, extent| unsafe {
-                fold_scalars(target.cast(), tile.cast(), extent, $identity, $combine)
+                fold_scalars(target.cast(), tile.start.cast(), extent, $identity, $combine)
             }
         };
     }
@@ -113,14 +114,14 @@ fn halve_lanes<I: rten_simd::Isa>(vector: Vector<I>, combine: impl Fn(f32, f32) 
 
 /// # Safety
 /// As for [`Fold`].
-unsafe fn fold_vectors<M: Monoid>(isa: Isa, target: *mut u8, tile: *const u8, extent: Extent) {
-    isa.run(Rows::<M> { target: target.cast(), tile: tile.cast(), extent, monoid: PhantomData });
+unsafe fn fold_vectors<M: Monoid>(isa: Isa, target: *mut u8, tile: Source, extent: Extent) {
+    isa.run(Rows::<M> { target: target.cast(), tile, extent, monoid: PhantomData });
 }
 
 /// Made only by [`fold_vectors`], whose caller vouches for the pointers.
 struct Rows<M> {
     target: *mut f32,
-    tile: *const f32,
+    tile: Source,
     extent: Extent,
     monoid: PhantomData<M>,
 }
@@ -136,20 +137,21 @@ impl<M: Monoid> SimdOp for Rows<M> {
         for index in 0..rows {
             // SAFETY: whole vectors end at `whole`, and the mask covers the rest of the row.
             unsafe {
-                let row = self.tile.add(index * columns);
-                let mut total = tail.select(tail.load(row.add(whole)), M::IDENTITY);
+                let row = index * columns;
+                let mut total =
+                    tail.select(tail.load(self.tile.start.cast::<f32>().add(row + whole)), M::IDENTITY);
                 if grouped > 0 {
                     let mut chains = [Vector::splat(isa, M::IDENTITY); CHAINS];
                     for start in (0..grouped).step_by(CHAINS * lanes) {
                         for (k, chain) in chains.iter_mut().enumerate() {
-                            *chain = M::combine(*chain, Vector::load(isa, row.add(start + k * lanes)));
+                            *chain = M::combine(*chain, self.tile.load(isa, row + start + k * lanes));
                         }
                     }
                     let [a, b, c, d] = chains;
                     total = M::combine(total, M::combine(M::combine(a, b), M::combine(c, d)));
                 }
                 for start in (grouped..whole).step_by(lanes) {
-                    total = M::combine(total, Vector::load(isa, row.add(start)));
+                    total = M::combine(total, self.tile.load(isa, row + start));
                 }
                 self.target.add(index).write(M::across_lanes(total));
             }

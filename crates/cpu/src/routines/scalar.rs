@@ -12,7 +12,9 @@ macro_rules! each {
     ($type:ty, |$($argument:ident),+| $body:expr) => {
         Routine {
             // SAFETY: `apply` asks what `Routine::run` does.
-            run: |_, target, sources, len| unsafe { apply::<$type, _>(target, sources, len, |[$($argument),+]| $body) },
+            run: |_, target, sources, len| unsafe {
+                apply::<$type, _>(target, sources, len, |[$($argument),+]| $body)
+            },
             cost: 6,
         }
     };

@@ -117,12 +117,12 @@ impl<F: Formula<N>, const N: usize> SimdOp for Pass<'_, F, N> {
                     *argument = Vector::splat(isa, source.start.cast::<f32>().read());
                 }
             }
-            // The compiler makes a copy of this loop for each pattern of splats.
+
             let mut index = 0;
             while index < whole {
                 for (argument, source) in arguments.iter_mut().zip(sources) {
                     if !source.splat {
-                        *argument = Vector::load(isa, source.start.cast::<f32>().add(index));
+                        *argument = source.load(isa, index);
                     }
                 }
                 F::apply(arguments).store(target.add(index));

@@ -91,6 +91,15 @@ impl Mover {
         }
     }
 
+    /// # Safety
+    /// As for [`Self::copy`], with one contiguous row.
+    #[inline]
+    pub unsafe fn copy_run(self, from: *mut u8, to: *mut u8, len: usize) {
+        let [from, to] = [from, to].map(|start| Plane::dense(start, len, self.size));
+        // SAFETY: passed on.
+        unsafe { self.copy(from, to, Extent { rows: 1, columns: len }) }
+    }
+
     /// The same copy, with rows that are contiguous in the target and as long as can be.
     #[inline(always)]
     fn with_long_rows(self, from: Plane, to: Plane, extent: Extent) -> (Plane, Plane, Extent) {

@@ -10,6 +10,10 @@ use super::operands::{Origins, PerOperand};
 const LONG_ROW: usize = 192;
 /// A tile this small does not, so that walking memory out of order is the lesser evil.
 const TINY_TILE: usize = 48;
+/// Up to this size, operands tend to be in the second-level caches.
+const CACHED_ELEMENTS: usize = 256 << 10;
+/// How many elements ahead larger ones are prefetched.
+const LOOKAHEAD: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Extent {
@@ -175,6 +179,15 @@ impl Grid {
         let (steps, dense) = (self.steps[operand], Steps::dense(self.tile.columns, size));
         let whole_rows = || !self.loops.iter().any(|each| matches!(each.side, Some(Side::Columns)));
         steps.column == dense.column && (self.tile.rows == 1 || steps.row == dense.row && whole_rows())
+    }
+
+    /// The bytes from a tile of the operand to one that the walk reaches a little later, or zero if the
+    /// operand is likely to be in the cache. Instructions read in bursts, which the processor's own
+    /// prefetcher follows poorly.
+    pub fn lookahead(&self, operand: usize) -> isize {
+        let tiles = LOOKAHEAD.div_ceil(self.tile.elements()) as isize;
+        let innermost = self.loops.first().filter(|_| self.elements > CACHED_ELEMENTS);
+        innermost.map_or(0, |each| each.axis.strides[operand].wrapping_mul(each.span as isize * tiles))
     }
 
     pub fn loops_moving(&self, operand: usize) -> Loops {

@@ -36,10 +36,11 @@ struct Place {
     home: Home,
     splat: bool,
     size: usize,
+    lookahead: isize,
 }
 
 impl Place {
-    const UNUSED: Self = Self { home: Home::Register(0), splat: true, size: 0 };
+    const UNUSED: Self = Self { home: Home::Register(0), splat: true, size: 0, lookahead: 0 };
 
     #[inline(always)]
     fn address(self, scratch: *mut u8, operands: &[*mut u8]) -> *mut u8 {
@@ -47,6 +48,11 @@ impl Place {
             Home::Register(offset) => scratch.wrapping_add(offset),
             Home::Operand(operand) => operands[operand],
         }
+    }
+
+    #[inline(always)]
+    fn source(self, scratch: *mut u8, operands: &[*mut u8]) -> Source {
+        Source { start: self.address(scratch, operands), splat: self.splat, lookahead: self.lookahead }
     }
 
     #[inline(always)]
@@ -113,7 +119,7 @@ impl Program {
             }
         }
 
-        let mut allocator = Allocator::new(&values, &results, grid.tile);
+        let mut allocator = Allocator::new(&values, &results, grid);
         allocator.write_last_value_in_place(&results, destinations);
         let stages = Variation::ALL.into_iter().filter_map(|variation| allocator.stage(variation)).collect();
         let per_element = values.iter().filter(|value| value.variation == Variation::PerElement);
@@ -133,6 +139,12 @@ impl Program {
     #[inline]
     pub fn result(&self, index: usize, scratch: *mut u8, cursor: &Cursor<'_>) -> Plane {
         self.results[index].plane(scratch, cursor)
+    }
+
+    /// A result whose destination is a tile, after [`Self::evaluate`].
+    #[inline]
+    pub fn tile(&self, index: usize, scratch: *mut u8, cursor: &Cursor<'_>) -> Source {
+        self.results[index].source(scratch, cursor.addresses())
     }
 
     /// # Safety
@@ -174,8 +186,7 @@ impl Instruction {
         unsafe {
             match self.action {
                 Action::Apply(routine) => {
-                    let source =
-                        |place: Place| Source { start: place.address(scratch, operands), splat: place.splat };
+                    let source = |place: Place| place.source(scratch, operands);
                     let [x, y, z] = self.sources;
                     (routine.run)(isa, target.start, &[source(x), source(y), source(z)], extent.elements());
                 }
@@ -216,6 +227,7 @@ unsafe fn write_number(number: Number, arithmetic: DType, cell: *mut u8) {
 /// Gives each value a place, reusing a register once its stage has finished with it.
 struct Allocator<'a> {
     values: &'a [Value],
+    grid: &'a Grid,
     places: Vec<Place>,
     /// `None` for a value that nothing needs.
     lifetimes: Vec<Option<Lifetime>>,
@@ -234,7 +246,7 @@ enum Lifetime {
 }
 
 impl<'a> Allocator<'a> {
-    fn new(values: &'a [Value], results: &[ValueId], tile: Extent) -> Self {
+    fn new(values: &'a [Value], results: &[ValueId], grid: &'a Grid) -> Self {
         let mut lifetimes = vec![None; values.len()];
         results.iter().for_each(|&result| lifetimes[result] = Some(Lifetime::Kept));
         for (id, value) in values.iter().enumerate().rev() {
@@ -250,9 +262,9 @@ impl<'a> Allocator<'a> {
         }
         let tiles = values.iter().filter(|value| !value.variation.is_splat());
         let widest = tiles.map(|value| value.dtype.size()).max().unwrap_or(0);
-        let register_bytes = (tile.elements() * widest).next_multiple_of(64);
+        let register_bytes = (grid.tile.elements() * widest).next_multiple_of(64);
         let places = vec![Place::UNUSED; values.len()];
-        Self { values, places, lifetimes, in_place: None, free: Vec::new(), register_bytes, bytes: 0 }
+        Self { values, grid, places, lifetimes, in_place: None, free: Vec::new(), register_bytes, bytes: 0 }
     }
 
     /// Any output may be an input too, so only the last instruction of all may write to one.
@@ -273,7 +285,14 @@ impl<'a> Allocator<'a> {
             if value.variation != variation || self.lifetimes[id].is_none() {
                 continue;
             }
-            let target = Place { home: self.home(id), splat: variation.is_splat(), size: value.dtype.size() };
+            let lookahead =
+                if let Action::Borrow(input) = value.action { self.grid.lookahead(input) } else { 0 };
+            let target = Place {
+                home: self.home(id),
+                splat: variation.is_splat(),
+                size: value.dtype.size(),
+                lookahead,
+            };
             self.places[id] = target;
             let mut sources = [Place::UNUSED; 3];
             for (source, &argument) in sources.iter_mut().zip(&value.arguments) {

@@ -162,7 +162,7 @@ unsafe fn transpose<I: Words<N>, const N: usize>(
     }
 }
 
-/// A perfect shuffle rotates the bits of each element's index by one, so `log2 N` of them swap row and column.
+/// A perfect shuffle rotates the bits of each index by one, so `log2 N` of them swap row and column.
 #[inline(always)]
 fn transposed<I: Words<N>, const N: usize>(isa: I, mut square: [I::F32; N]) -> [I::F32; N] {
     for _ in 0..N.ilog2() {

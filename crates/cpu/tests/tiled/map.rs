@@ -146,3 +146,19 @@ fn a_check_copies_its_flags_or_fails_with_its_message() {
     assert_eq!(check(&[1, 1, 1]), Ok(vec![1, 1, 1]));
     assert_eq!(check(&[1, 1, 0]), Err("no".to_owned()));
 }
+
+#[test]
+#[ignore = "needs 2 GB of memory"]
+fn a_map_may_have_more_elements_than_31_bits_count() {
+    let len = (1 << 31) + 1000;
+    let mut expr = Expr::default();
+    let position = expr.push(Term::Position(0), DType::I64);
+    let shift = expr.push(Term::Constant(Number::Int(1 << 24)), DType::I64);
+    let high = expr.push(Term::Binary(BinaryOp::Div, position, shift), DType::I64);
+    let byte = expr.push(Term::Cast(high), DType::U8);
+    expr.results.push(byte);
+    let output = [Array::dense(DType::U8, [len])];
+    launch(&backends().next().unwrap(), &Kernel::Map(expr), &[], &output, &[]).unwrap();
+    let mut runs = output[0].items::<u8>().chunks(1 << 24).zip(0..);
+    assert!(runs.all(|(run, byte)| run[0] == byte && run[run.len() - 1] == byte));
+}

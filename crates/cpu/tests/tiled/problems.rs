@@ -30,7 +30,7 @@ impl Dice {
         if self.one_in(2) { DType::F32 } else { self.pick(&DType::ALL) }
     }
 
-    /// Lengths lie on both sides of the widths of vectors and tiles. A few shapes are large enough for threads.
+    /// Lengths lie on both sides of the widths of vectors and tiles. A few shapes need threads.
     pub fn shape(&mut self) -> Shape {
         let most = if self.one_in(20) { 150_000 } else { 6000 };
         loop {
