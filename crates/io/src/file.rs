@@ -18,6 +18,11 @@ pub fn read_text(path: &Path) -> Result<String> {
     fs::read_to_string(path).map_err(|error| io_error(error).within(format!("loading {}", path.display())))
 }
 
+/// All or nothing, as [`replace_file`] is.
+pub fn write_text(path: &Path, text: &str) -> Result<()> {
+    replace_file(path, |sink| sink.write_all(text.as_bytes()).map_err(io_error))
+}
+
 /// Gives `path` the bytes that `write` produces. If anything fails, or the process dies, a file that was
 /// there stays as it was. Pipes and devices cannot be replaced, so they are written directly.
 pub fn replace_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
@@ -90,15 +95,11 @@ mod tests {
 
     use super::*;
 
-    fn save(path: &Path, text: &str) -> Result<()> {
-        replace_file(path, |sink| sink.write_all(text.as_bytes()).map_err(io_error))
-    }
-
     #[test]
     fn a_failed_save_leaves_the_earlier_file_and_nothing_else() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("net.params");
-        save(&path, "earlier").unwrap();
+        write_text(&path, "earlier").unwrap();
         let failed = replace_file(&path, |sink| {
             sink.write_all(&[7; 100_000]).unwrap();
             bail!("the disk is full")
@@ -113,11 +114,11 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let (saved, plain) = (folder.path().join("saved"), folder.path().join("plain"));
         let mode = |path: &Path| fs::metadata(path).unwrap().mode() & 0o777;
-        save(&saved, "one").unwrap();
+        write_text(&saved, "one").unwrap();
         fs::write(&plain, "one").unwrap();
         assert_eq!(mode(&saved), mode(&plain));
         fs::set_permissions(&saved, Permissions::from_mode(0o640)).unwrap();
-        save(&saved, "two").unwrap();
+        write_text(&saved, "two").unwrap();
         assert_eq!(mode(&saved), 0o640);
     }
 
@@ -127,7 +128,7 @@ mod tests {
         let link = folder.path().join("latest");
         symlink("epoch-7", &link).unwrap();
         for text in ["created", "replaced"] {
-            save(&link, text).unwrap();
+            write_text(&link, text).unwrap();
             assert!(link.is_symlink());
             assert_eq!(read_text(&folder.path().join("epoch-7")).unwrap(), text);
         }
@@ -138,8 +139,10 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let link = folder.path().join("loop");
         symlink("loop", &link).unwrap();
-        assert!(save(&link, "").unwrap_err().message().contains("symbolic links"));
-        assert!(save(&folder.path().join("absent/file"), "").unwrap_err().message().contains("absent/file"));
+        assert!(write_text(&link, "").unwrap_err().message().contains("symbolic links"));
+        assert!(
+            write_text(&folder.path().join("absent/file"), "").unwrap_err().message().contains("absent/file")
+        );
     }
 
     #[test]
@@ -147,12 +150,12 @@ mod tests {
     fn pipes_and_unlinked_files_are_written_directly() {
         let by_descriptor = |file: &dyn AsRawFd| PathBuf::from(format!("/proc/self/fd/{}", file.as_raw_fd()));
         let (reader, writer) = io::pipe().unwrap();
-        save(&by_descriptor(&writer), "piped").unwrap();
+        write_text(&by_descriptor(&writer), "piped").unwrap();
         drop(writer);
         assert_eq!(io::read_to_string(reader).unwrap(), "piped");
 
         let mut unlinked = tempfile::tempfile().unwrap();
-        save(&by_descriptor(&unlinked), "nameless").unwrap();
+        write_text(&by_descriptor(&unlinked), "nameless").unwrap();
         let mut text = String::new();
         unlinked.read_to_string(&mut text).unwrap();
         assert_eq!(text, "nameless");
