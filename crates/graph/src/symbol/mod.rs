@@ -1,5 +1,7 @@
 //! Symbols: graphs that users build a node at a time.
 
+#![expect(clippy::mutable_key_type, reason = "a node is hashed by its address, which never changes")]
+
 mod attrs;
 mod compose;
 #[cfg(test)]
