@@ -1,7 +1,7 @@
-//! Reading files, and replacing them all at once.
+//! Reading files, and replacing them all at once. Errors leave it to the caller to name the file.
 
 use std::fs::{self, File, Metadata, OpenOptions, Permissions};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufReader, BufWriter, Cursor, Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -14,8 +14,21 @@ pub(crate) fn io_error(error: io::Error) -> Error {
     Error::new(error.to_string())
 }
 
+/// Opens a file, and says how long it is.
+pub fn open_file(path: &Path) -> Result<(Box<dyn Read>, u64)> {
+    let mut file = File::open(path).map_err(io_error)?;
+    let metadata = file.metadata().map_err(io_error)?;
+    if metadata.is_file() {
+        return Ok((Box::new(BufReader::new(file)), metadata.len()));
+    }
+    // A pipe reveals its length only by ending.
+    let mut bytes = Vec::new();
+    let length = file.read_to_end(&mut bytes).map_err(io_error)?;
+    Ok((Box::new(Cursor::new(bytes)), length as u64))
+}
+
 pub fn read_text(path: &Path) -> Result<String> {
-    fs::read_to_string(path).map_err(|error| io_error(error).within(format!("loading {}", path.display())))
+    fs::read_to_string(path).map_err(io_error)
 }
 
 /// All or nothing, as [`replace_file`] is.
@@ -26,10 +39,6 @@ pub fn write_text(path: &Path, text: &str) -> Result<()> {
 /// Gives `path` the bytes that `write` produces. If anything fails, or the process dies, a file that was
 /// there stays as it was. Pipes and devices cannot be replaced, so they are written directly.
 pub fn replace_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-    replace(path, write).map_err(|error| error.within(format!("saving {}", path.display())))
-}
-
-fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     let target = follow_links(path)?;
     // Opening first refuses a write-protected file, which a rename would replace regardless.
     let permissions = match OpenOptions::new().write(true).open(path) {
@@ -54,7 +63,7 @@ fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Res
         .prefix(".mxrs-save-")
         .permissions(Permissions::from_mode(0o666))
         .tempfile_in(folder)
-        .map_err(io_error)?;
+        .map_err(|error| io_error(error).within("creating a file beside it"))?;
     if let Some(permissions) = permissions {
         draft.as_file().set_permissions(permissions).map_err(io_error)?;
     }
@@ -89,7 +98,6 @@ fn is_named(file: &Metadata, name: &Path) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use std::io::Read;
     use std::os::fd::AsRawFd;
     use std::os::unix::fs::symlink;
 
@@ -104,7 +112,7 @@ mod tests {
             sink.write_all(&[7; 100_000]).unwrap();
             bail!("the disk is full")
         });
-        assert!(failed.unwrap_err().message().ends_with("net.params: the disk is full"));
+        assert_eq!(failed.unwrap_err().message(), "the disk is full");
         assert_eq!(read_text(&path).unwrap(), "earlier");
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
     }
@@ -141,7 +149,10 @@ mod tests {
         symlink("loop", &link).unwrap();
         assert!(write_text(&link, "").unwrap_err().message().contains("symbolic links"));
         assert!(
-            write_text(&folder.path().join("absent/file"), "").unwrap_err().message().contains("absent/file")
+            write_text(&folder.path().join("absent/file"), "")
+                .unwrap_err()
+                .message()
+                .contains("No such file")
         );
     }
 
@@ -152,7 +163,8 @@ mod tests {
         let (reader, writer) = io::pipe().unwrap();
         write_text(&by_descriptor(&writer), "piped").unwrap();
         drop(writer);
-        assert_eq!(io::read_to_string(reader).unwrap(), "piped");
+        let (contents, length) = open_file(&by_descriptor(&reader)).unwrap();
+        assert_eq!((io::read_to_string(contents).unwrap().as_str(), length), ("piped", 5));
 
         let mut unlinked = tempfile::tempfile().unwrap();
         write_text(&by_descriptor(&unlinked), "nameless").unwrap();

@@ -5,4 +5,4 @@
 mod file;
 pub mod params;
 
-pub use file::{read_text, replace_file, write_text};
+pub use file::{open_file, read_text, replace_file, write_text};

@@ -11,8 +11,8 @@ mod write;
 
 use mxrs_core::{Context, Storage, TensorType};
 
-pub use self::read::{load_list, read_list, read_record};
-pub use self::write::{ListWriter, write_record};
+pub use self::read::{read_list, read_record};
+pub use self::write::{record_bytes, write_list};
 
 const _: () = assert!(cfg!(target_endian = "little"), "elements are read and written without swapping");
 

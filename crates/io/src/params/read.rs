@@ -1,29 +1,13 @@
-use std::fs::File;
-use std::io::{BufReader, Read};
-use std::path::Path;
+use std::io::Read;
 
 use mxrs_core::{Context, DType, Error, Result, Shape, Storage, TensorType, bail, ensure};
 
 use super::{DENSE, DENSE_ONLY_MAGIC, LEGACY_MAGIC, LIST_MAGIC, List, Loaded, NUMPY_MAGIC, Semantics};
 use crate::file::io_error;
 
-pub fn load_list(path: &Path, semantics: Semantics) -> Result<List> {
-    let load = || {
-        let mut file = File::open(path).map_err(io_error)?;
-        let metadata = file.metadata().map_err(io_error)?;
-        if metadata.is_file() {
-            return Source { reader: BufReader::new(file), left: metadata.len() }.list(semantics);
-        }
-        // Sizes are checked against the length, which a pipe reveals only by ending.
-        let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes).map_err(io_error)?;
-        read_list(&bytes, semantics)
-    };
-    load().map_err(|error| error.within(format!("loading {}", path.display())))
-}
-
-pub fn read_list(bytes: &[u8], semantics: Semantics) -> Result<List> {
-    Source { reader: bytes, left: bytes.len() as u64 }.list(semantics)
+/// `length` is how many bytes `reader` holds. Elements are read straight into their storage.
+pub fn read_list(reader: impl Read, length: u64, semantics: Semantics) -> Result<List> {
+    Source { reader, left: length }.list(semantics)
 }
 
 pub fn read_record(bytes: &[u8], semantics: Semantics) -> Result<Option<Loaded>> {

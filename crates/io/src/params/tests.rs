@@ -9,18 +9,19 @@ fn words(values: &[u32]) -> Vec<u8> {
 fn record_of(tensor: Option<&TensorType>, semantics: Semantics) -> Result<Vec<u8>> {
     let elements = vec![5; tensor.map_or(0, TensorType::bytes)];
     let array = tensor.map(|tensor| Saved { tensor, context: Context::CPU, bytes: &elements });
-    let mut bytes = Vec::new();
-    write_record(&mut bytes, array, semantics).map(|()| bytes)
+    record_bytes(array, semantics)
 }
 
 fn two_named_arrays() -> Vec<u8> {
     let tensor = TensorType::new(DType::U8, [2, 3]);
     let mut bytes = Vec::new();
-    let mut list = ListWriter::begin(&mut bytes, 2, Semantics::Legacy).unwrap();
-    list.push(Some(Saved { tensor: &tensor, context: Context::CPU, bytes: b"abcdef" })).unwrap();
-    list.push(None).unwrap();
-    list.finish(&["weight", "größe"]).unwrap();
+    let weight = Saved { tensor: &tensor, context: Context::CPU, bytes: b"abcdef" };
+    write_list(&mut bytes, &[Some(weight), None], &["weight", "größe"], Semantics::Legacy).unwrap();
     bytes
+}
+
+fn list_in(bytes: &[u8]) -> Result<List> {
+    read_list(bytes, bytes.len() as u64, Semantics::Legacy)
 }
 
 fn refusal(record: &[u32]) -> mxrs_core::Error {
@@ -28,17 +29,12 @@ fn refusal(record: &[u32]) -> mxrs_core::Error {
 }
 
 #[test]
-fn a_list_comes_back_from_memory_and_from_a_file() {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, two_named_arrays()).unwrap();
-    for list in [read_list(&two_named_arrays(), Semantics::Legacy), load_list(file.path(), Semantics::Legacy)]
-    {
-        let List { arrays, names } = list.unwrap();
-        assert_eq!(names, ["weight", "größe"]);
-        let [Some(weight), None] = &arrays[..] else { panic!("expected an array and a gap") };
-        assert_eq!(weight.tensor, TensorType::new(DType::U8, [2, 3]));
-        assert_eq!(weight.storage.bytes(), b"abcdef");
-    }
+fn a_list_comes_back() {
+    let List { arrays, names } = list_in(&two_named_arrays()).unwrap();
+    assert_eq!(names, ["weight", "größe"]);
+    let [Some(weight), None] = &arrays[..] else { panic!("expected an array and a gap") };
+    assert_eq!(weight.tensor, TensorType::new(DType::U8, [2, 3]));
+    assert_eq!(weight.storage.bytes(), b"abcdef");
 }
 
 #[test]
@@ -84,7 +80,7 @@ fn a_scalar_needs_numpy_semantics() {
 fn a_list_cut_at_any_byte_is_refused() {
     let whole = two_named_arrays();
     for length in 0..whole.len() {
-        let error = read_list(&whole[..length], Semantics::Legacy).err().unwrap();
+        let error = list_in(&whole[..length]).err().unwrap();
         assert!(error.message().contains("truncated"), "{length} bytes: {error}");
     }
 }
@@ -94,7 +90,7 @@ fn no_damaged_byte_causes_a_panic_or_a_huge_allocation() {
     for (position, value) in (0..two_named_arrays().len()).flat_map(|at| [(at, 0x7f), (at, 0xff)]) {
         let mut bytes = two_named_arrays();
         bytes[position] = value;
-        match read_list(&bytes, Semantics::Legacy) {
+        match list_in(&bytes) {
             Ok(list) => assert_eq!(list.arrays.len(), 2),
             Err(error) => assert!(!error.message().contains("out of memory"), "byte {position}: {error}"),
         }
@@ -115,7 +111,5 @@ fn damage_is_named() {
         assert!(refusal(record).message().contains(cause), "{}", refusal(record));
     }
     assert_eq!(refusal(&[LEGACY_MAGIC, 2]).kind(), ErrorKind::NotImplemented);
-    assert!(
-        read_list(&[b'{'; 64], Semantics::Legacy).err().unwrap().message().contains("not a file of MXNet")
-    );
+    assert!(list_in(&[b'{'; 64]).err().unwrap().message().contains("not a file of MXNet"));
 }

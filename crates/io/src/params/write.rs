@@ -1,45 +1,38 @@
 use std::io::Write;
 
-use mxrs_core::{Result, ensure};
+use mxrs_core::{Error, Result, ensure};
 
 use super::{DENSE, LEGACY_MAGIC, LIST_MAGIC, NUMPY_MAGIC, Saved, Semantics};
 use crate::file::io_error;
 
-/// Writes a list an array at a time, so that only one need be at hand.
-pub struct ListWriter<'a> {
-    sink: &'a mut dyn Write,
+/// Takes a name for each array, or none.
+pub fn write_list(
+    sink: &mut dyn Write,
+    arrays: &[Option<Saved>],
+    names: &[&str],
     semantics: Semantics,
-    promised: usize,
-    written: usize,
+) -> Result<()> {
+    assert!(names.is_empty() || names.len() == arrays.len());
+    let header = [LIST_MAGIC, 0, arrays.len() as u64].map(u64::to_le_bytes);
+    sink.write_all(header.as_flattened()).map_err(io_error)?;
+    arrays.iter().try_for_each(|&array| write_record(sink, array, semantics))?;
+    let mut trailer = (names.len() as u64).to_le_bytes().to_vec();
+    for name in names {
+        trailer.extend((name.len() as u64).to_le_bytes());
+        trailer.extend(name.bytes());
+    }
+    sink.write_all(&trailer).map_err(io_error)
 }
 
-impl<'a> ListWriter<'a> {
-    pub fn begin(sink: &'a mut dyn Write, count: usize, semantics: Semantics) -> Result<Self> {
-        let header = [LIST_MAGIC, 0, count as u64].map(u64::to_le_bytes);
-        sink.write_all(header.as_flattened()).map_err(io_error)?;
-        Ok(Self { sink, semantics, promised: count, written: 0 })
-    }
-
-    pub fn push(&mut self, array: Option<Saved>) -> Result<()> {
-        self.written += 1;
-        write_record(self.sink, array, self.semantics)
-    }
-
-    /// Takes a name for each array, or none.
-    pub fn finish(self, names: &[&str]) -> Result<()> {
-        assert_eq!(self.written, self.promised);
-        assert!(names.is_empty() || names.len() == self.written);
-        let mut bytes = (names.len() as u64).to_le_bytes().to_vec();
-        for name in names {
-            bytes.extend((name.len() as u64).to_le_bytes());
-            bytes.extend(name.bytes());
-        }
-        self.sink.write_all(&bytes).map_err(io_error)
-    }
+/// One record on its own. `None` stands for an array without contents.
+pub fn record_bytes(array: Option<Saved>, semantics: Semantics) -> Result<Vec<u8>> {
+    let most = array.map_or(0, |array| array.bytes.len() + 8 * array.tensor.shape.rank()) + 24;
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(most).map_err(|_| Error::new(format!("out of memory for {most} bytes")))?;
+    write_record(&mut bytes, array, semantics).map(|()| bytes)
 }
 
-/// `None` stands for an array without contents.
-pub fn write_record(sink: &mut dyn Write, array: Option<Saved>, semantics: Semantics) -> Result<()> {
+fn write_record(sink: &mut dyn Write, array: Option<Saved>, semantics: Semantics) -> Result<()> {
     let legacy = semantics == Semantics::Legacy;
     let (magic, unknown_rank) = if legacy { (LEGACY_MAGIC, 0) } else { (NUMPY_MAGIC, -1) };
     let rank = array.map_or(unknown_rank, |array| array.tensor.shape.rank() as i32);
