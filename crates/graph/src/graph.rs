@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use mxrs_core::{Error, Op};
+use mxrs_core::{Error, Op, Result};
 
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
@@ -67,6 +67,16 @@ impl GraphNode {
     pub fn mutated_inputs(&self) -> impl Iterator<Item = Port> {
         let positions = self.op.iter().flat_map(|op| &op.ports().mutated);
         positions.filter_map(|&position| self.inputs.get(position).copied())
+    }
+
+    /// Fails for the node of an atomic symbol that was never given its inputs.
+    pub fn check_composed(&self) -> Result<()> {
+        match &self.op {
+            Some(op) if op.ports().inputs.len() != self.inputs.len() => {
+                Err(self.blame(Error::new("it has no inputs, because it was never composed")))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Says that the error happened in this node.
