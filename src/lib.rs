@@ -1,1 +1,15 @@
-//! The C ABI of `libmxnet.so`.
+//! `libmxnet.so`: MXNet's C ABI, and nothing else.
+//!
+//! `abi` is what every exported function stands on, and `library` puts the crates together. Each other module
+//! becomes a header in `include/`, with its doc comments, and has a file for each family of functions. A
+//! function that calls `not_built`, or whose comment has a `Limit:`, is listed so in `docs/coverage.md`.
+
+mod abi;
+mod c_api;
+mod dlpack;
+mod library;
+mod nnvm;
+mod packed;
+mod predict;
+mod testing;
+mod tvm_bridge;

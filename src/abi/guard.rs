@@ -1,0 +1,70 @@
+//! The way into the library, and the way that errors leave it.
+
+use std::ffi::{CString, c_char, c_int};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use mxrs_core::{Error, Result};
+use mxrs_engine::{Panicked, gate};
+
+use super::returns::{self, Kind};
+use crate::library;
+
+/// Runs the body of an exported function. An error or a panic becomes -1 and the thread's last error.
+pub fn guard(body: impl FnOnce() -> Result<()>) -> c_int {
+    // One copy of the machinery serves all functions.
+    let mut body = Some(body);
+    run(&mut || body.take().expect("it runs once")())
+}
+
+fn run(body: &mut dyn FnMut() -> Result<()>) -> c_int {
+    let gated = || {
+        gate::enter(|| {
+            library::start();
+            body()
+        })
+    };
+    let error = match catch_unwind(AssertUnwindSafe(gated)) {
+        Ok(Ok(())) => return 0,
+        Ok(Err(error)) => error,
+        Err(payload) => Error::internal(Panicked::new(&*payload).to_string()),
+    };
+    set_last_error(returns::c_text(error.to_string()));
+    -1
+}
+
+/// The whole body of a function that is not built yet.
+pub fn not_built(name: &str) -> c_int {
+    guard(|| Err(Error::not_implemented(name)))
+}
+
+pub fn set_last_error(message: CString) {
+    returns::with(Kind::Error, |last| *last = message);
+}
+
+pub fn last_error() -> *const c_char {
+    returns::with(Kind::Error, |last: &mut CString| last.as_ptr())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn message() -> String {
+        returns::with(Kind::Error, |last: &mut CString| last.to_str().unwrap().to_owned())
+    }
+
+    #[test]
+    fn a_panic_becomes_an_error_with_its_message() {
+        assert_eq!(guard(|| panic!("broken {}", 7)), -1);
+        assert!(message().starts_with("InternalError: ") && message().ends_with("broken 7"), "{}", message());
+        assert_eq!(guard(|| Ok(())), 0);
+    }
+
+    #[test]
+    fn the_last_error_belongs_to_its_thread_and_outlasts_successes() {
+        assert_eq!(not_built("MXSomething"), -1);
+        std::thread::spawn(|| assert_eq!(message(), "")).join().unwrap();
+        assert_eq!(guard(|| Ok(())), 0);
+        assert_eq!(message(), "NotImplementedError: MXSomething");
+    }
+}

@@ -1,0 +1,11 @@
+//! What every exported function stands on.
+
+mod guard;
+mod handles;
+mod pointers;
+pub mod returns;
+pub mod shapes;
+
+pub use guard::{guard, last_error, not_built, set_last_error};
+pub use handles::{Kind as HandleKind, Table};
+pub use pointers::*;

@@ -1,0 +1,31 @@
+//! `mxnet/c_api.h`.
+
+mod autograd;
+mod cached_op;
+mod callback_op;
+mod data_iter;
+mod dlpack;
+mod engine;
+mod error;
+mod executor;
+mod extension;
+mod features;
+mod graph_pass;
+mod invoke;
+mod kvstore;
+mod legacy_function;
+mod ndarray;
+mod ndarray_file;
+mod profiler;
+mod recordio;
+pub mod registry;
+mod rtc;
+mod runtime;
+mod shared_memory;
+mod sparse;
+pub mod symbol;
+pub mod symbol_attrs;
+mod symbol_file;
+mod symbol_infer;
+pub mod symbol_listing;
+pub mod types;

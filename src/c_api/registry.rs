@@ -1,0 +1,146 @@
+//! The operator registry.
+
+use std::ffi::{CString, c_char, c_int};
+use std::sync::{LazyLock, OnceLock};
+
+use mxrs_core::{OpEntry, Result};
+
+use super::types::AtomicSymbolCreator;
+use crate::abi::returns::{self, Kind, TextList, c_text};
+use crate::abi::{HandleKind, guard, optional_output, output};
+use crate::library::registry;
+
+/// The frontend makes a Python function from each description. An operator that is not built declares this
+/// many untyped arguments, so that a call gets as far as the library and its `NotImplementedError`.
+const PLACEHOLDER_ARGUMENTS: usize = 8;
+
+pub fn operator(handle: AtomicSymbolCreator) -> Result<&'static OpEntry> {
+    HandleKind::Operator.find(registry().entries(), handle)
+}
+
+pub fn operator_handle(entry: &OpEntry) -> AtomicSymbolCreator {
+    HandleKind::Operator.permanent(entry.index)
+}
+
+/// An operator as the API describes it.
+struct Description {
+    name: CString,
+    doc: CString,
+    count_param: CString,
+    arg_names: TextList,
+    arg_types: TextList,
+    arg_docs: TextList,
+}
+
+impl Description {
+    /// Made on first use and kept, because callers keep the strings.
+    fn of(entry: &OpEntry) -> &'static Self {
+        static ALL: LazyLock<Vec<OnceLock<Description>>> =
+            LazyLock::new(|| registry().entries().iter().map(|_| OnceLock::new()).collect());
+        ALL[entry.index].get_or_init(|| Self::new(entry))
+    }
+
+    fn new(entry: &OpEntry) -> Self {
+        let def = entry.def.as_ref();
+        let args: Vec<(String, String, &str)> = match def {
+            Some(def) => {
+                let tensor = if def.variadic { "NDArray-or-Symbol[]" } else { "NDArray-or-Symbol" };
+                let inputs = def.inputs.iter().map(|&name| (name.into(), tensor.into(), ""));
+                inputs
+                    .chain(def.params.iter().map(|param| (param.name.into(), param.type_text(), param.doc)))
+                    .collect()
+            }
+            None => {
+                let placeholder = |i| (format!("unused{i}"), "string, optional, default=''".into(), "");
+                (0..PLACEHOLDER_ARGUMENTS).map(placeholder).collect()
+            }
+        };
+        Self {
+            name: c_text(entry.name),
+            doc: c_text(def.map_or("Not built yet: a call raises NotImplementedError.", |def| def.doc)),
+            count_param: c_text(def.and_then(|def| def.count_param).unwrap_or_default()),
+            arg_names: TextList::new(args.iter().map(|(name, ..)| name)),
+            arg_types: TextList::new(args.iter().map(|(_, type_text, _)| type_text)),
+            arg_docs: TextList::new(args.iter().map(|&(.., doc)| doc)),
+        }
+    }
+}
+
+/// Lists the names of all operators, aliases included. The list is permanent.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXListAllOpNames(count: *mut u32, names: *mut *mut *const c_char) -> c_int {
+    static NAMES: LazyLock<TextList> = LazyLock::new(|| {
+        let mut names: Vec<&str> = registry().names().collect();
+        names.sort_unstable();
+        TextList::new(names)
+    });
+    guard(|| {
+        // SAFETY: by the pointer contract.
+        let (count, names) = unsafe { (output(count, "count")?, output(names, "names")?) };
+        count.set(NAMES.count());
+        names.set(NAMES.as_ptr());
+        Ok(())
+    })
+}
+
+/// Lists all operators, each once.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXSymbolListAtomicSymbolCreators(
+    count: *mut u32,
+    creators: *mut *mut AtomicSymbolCreator,
+) -> c_int {
+    guard(|| {
+        // SAFETY: by the pointer contract.
+        let (count, creators) = unsafe { (output(count, "count")?, output(creators, "creators")?) };
+        count.set(registry().entries().len() as u32);
+        creators.set(returns::list(Kind::Operators, registry().entries().iter().map(operator_handle)));
+        Ok(())
+    })
+}
+
+/// An operator's canonical name. The string is permanent.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXSymbolGetAtomicSymbolName(
+    creator: AtomicSymbolCreator,
+    name: *mut *const c_char,
+) -> c_int {
+    guard(|| {
+        // SAFETY: by the pointer contract.
+        let name = unsafe { output(name, "name")? };
+        name.set(Description::of(operator(creator)?).name.as_ptr());
+        Ok(())
+    })
+}
+
+/// Describes an operator: its tensors first, then its parameters. `key_var_num_args` names the parameter that
+/// counts a list of tensors, or is empty. `return_type`, if wanted, becomes null. The strings are permanent.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXSymbolGetAtomicSymbolInfo(
+    creator: AtomicSymbolCreator,
+    name: *mut *const c_char,
+    description: *mut *const c_char,
+    num_args: *mut u32,
+    arg_names: *mut *mut *const c_char,
+    arg_types: *mut *mut *const c_char,
+    arg_descriptions: *mut *mut *const c_char,
+    key_var_num_args: *mut *const c_char,
+    return_type: *mut *const c_char,
+) -> c_int {
+    guard(|| {
+        let about = Description::of(operator(creator)?);
+        // SAFETY: by the pointer contract.
+        unsafe {
+            output(name, "name")?.set(about.name.as_ptr());
+            output(description, "description")?.set(about.doc.as_ptr());
+            output(num_args, "num_args")?.set(about.arg_names.count());
+            output(arg_names, "arg_names")?.set(about.arg_names.as_ptr());
+            output(arg_types, "arg_types")?.set(about.arg_types.as_ptr());
+            output(arg_descriptions, "arg_descriptions")?.set(about.arg_docs.as_ptr());
+            output(key_var_num_args, "key_var_num_args")?.set(about.count_param.as_ptr());
+            if let Some(return_type) = optional_output(return_type) {
+                return_type.set(std::ptr::null());
+            }
+        }
+        Ok(())
+    })
+}

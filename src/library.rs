@@ -1,0 +1,43 @@
+//! Puts the crates together.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{LazyLock, Once};
+
+use mxrs_core::Registry;
+use mxrs_cpu::Cpu;
+
+static REGISTRY: LazyLock<Registry> =
+    LazyLock::new(|| Registry::new(mxrs_ops_tensor::operators().into_iter().chain(mxrs_ops_nn::operators())));
+static CPU: LazyLock<Cpu> = LazyLock::new(Cpu::new);
+static SHUT_DOWN: AtomicBool = AtomicBool::new(false);
+
+/// Does its work at the first call. Loading the library does nothing at all.
+pub fn start() {
+    static STARTED: Once = Once::new();
+    STARTED.call_once_force(|_| {
+        // A shared library has its own copy of `std` and `log`, so neither setting reaches the host program.
+        let _ = env_logger::try_init_from_env(env_logger::Env::new().filter_or("MXNET_LOG", "warn"));
+        // A panic is reported as an error, so it need not be printed too.
+        if !cfg!(test) {
+            std::panic::set_hook(Box::new(|panic| log::debug!("{panic}")));
+        }
+        mxrs_runtime::install(cpu());
+    });
+}
+
+pub fn registry() -> &'static Registry {
+    &REGISTRY
+}
+
+pub fn cpu() -> &'static Cpu {
+    &CPU
+}
+
+pub fn note_shutdown() {
+    SHUT_DOWN.store(true, Ordering::Relaxed);
+}
+
+/// Whether the host program has said that it is ending, after which its callbacks may be gone.
+pub fn is_shut_down() -> bool {
+    SHUT_DOWN.load(Ordering::Relaxed)
+}
