@@ -14,6 +14,7 @@ mod kernel;
 mod layout;
 mod operator;
 mod program;
+mod reshape;
 mod shape;
 mod storage;
 
@@ -29,6 +30,7 @@ pub use layout::{Layout, Span};
 pub use mxrs_derive::{Choice, Params};
 pub use operator::*;
 pub use program::*;
+pub use reshape::resolve_reshape;
 pub use shape::{PerAxis, Shape, TensorType};
 pub use storage::{Stamp, Storage, add_cache_releaser, release_cached_memory};
 

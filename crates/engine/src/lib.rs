@@ -16,7 +16,7 @@ mod var;
 mod workers;
 
 pub use failure::{Fault, Panicked};
-pub use scheduler::{Completion, Turn, push, push_async, run, wait_all};
+pub use scheduler::{Completion, Turn, push, push_async, run, run_outside, wait_all};
 pub use var::{Uses, Var};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -87,6 +87,22 @@ pub fn push_async(uses: Uses, start: impl FnOnce(Completion) + Send + 'static) {
 
 /// Waits for its turn, then calls `work` on this thread; or raises the error that a variable carries.
 pub fn run<R>(uses: Uses, work: impl FnOnce() -> R) -> Result<R, Fault> {
+    let operation = await_turn(uses)?;
+    let result = catching(work);
+    finish(operation);
+    result
+}
+
+/// Like [`run`], for work that may block, such as writing a file. It runs outside the gate.
+pub fn run_outside<R>(uses: Uses, work: impl FnOnce() -> R) -> Result<R, Fault> {
+    let Operation { id, uses } = await_turn(uses)?;
+    lock(&SCHEDULER).elsewhere.insert(id, (uses, None));
+    let result = gate::outside(|| catching(work));
+    Completion(Some(id)).finish(Ok(()));
+    result
+}
+
+fn await_turn(uses: Uses) -> Result<Operation, Fault> {
     let mut scheduler = scheduler();
     let mut operation = scheduler.admit(uses);
     if let Some(obstacle) = operation.uses.obstacle() {
@@ -99,10 +115,11 @@ pub fn run<R>(uses: Uses, work: impl FnOnce() -> R) -> Result<R, Fault> {
     } else {
         drop(scheduler);
     }
-    let raised = operation.uses.live_failure().map_or(Ok(()), |failure| failure.raise());
-    let result = raised.and_then(|()| catching(work));
-    finish(operation);
-    result
+    if let Some(Err(fault)) = operation.uses.live_failure().map(|failure| failure.raise()) {
+        finish(operation);
+        return Err(fault);
+    }
+    Ok(operation)
 }
 
 /// Waits for every operation admitted so far, then raises the first error that this thread has caused.

@@ -2,9 +2,19 @@
 
 #![forbid(unsafe_code)]
 
+mod cache;
+mod extract;
+mod function;
+mod gradient;
 mod graph;
 mod infer;
+mod lower;
+mod plan;
 mod symbol;
 
+pub use cache::Cache;
+pub use function::{Derivative, Function, Saved};
+pub use lower::lower_op;
+pub use plan::{Plan, Steady, SteadyCache};
 pub use graph::{Graph, GraphNode, Inputs, Port};
 pub use symbol::{Arguments, MXNET_VERSION, Symbol, short_attr_key, stored_attr_key};

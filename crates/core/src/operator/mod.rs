@@ -1,5 +1,6 @@
 //! Operators: a parameter struct, an inference rule and a lowering to primitives.
 
+mod axes;
 mod call;
 mod facts;
 mod params;
@@ -9,6 +10,7 @@ mod value;
 
 use std::fmt;
 
+pub use axes::{resolve_axes, resolve_axis};
 pub use call::Call;
 pub use facts::{Facts, In, Out, Slot};
 pub use params::{ParamInfo, ParamReader, Params};
@@ -109,6 +111,10 @@ impl Op {
         mode: Mode,
         scalars: ScalarSource,
     ) -> Result<Values<'b>> {
+        // No lowering needs to think about empty results.
+        if outputs.iter().all(|output| output.shape.contains(&0)) {
+            return Ok(outputs.iter().map(|output| builder.full(0, output)).collect());
+        }
         let fixed_scalars = (scalars == ScalarSource::Fixed).then_some(&self.scalars[..]);
         let values = self.operator.lower(&Call { builder, inputs, outputs, mode, fixed_scalars })?;
         let types: Vec<TensorType> = values.iter().map(|value| value.tensor_type()).collect();

@@ -1,0 +1,59 @@
+//! From operators to a program: infer every type, then lower each operator in turn.
+
+use mxrs_core::{Builder, Error, Fact, Mode, Op, Program, Result, ScalarSource, TensorType, Values};
+
+use crate::{Graph, Inputs};
+
+/// The program of one eager call, whose scalars come from each launch. It gives the first `outputs.len()`
+/// outputs; their facts, from `out=`, take part in inference.
+pub fn lower_op(op: &Op, inputs: &[TensorType], outputs: &[Fact], mode: Mode) -> Result<Program> {
+    let builder = Builder::default();
+    builder.set_origin(op.name().into());
+    let lower = || {
+        let mut input_facts: Vec<Fact> = inputs.iter().map(Fact::from).collect();
+        let mut output_facts = outputs.to_vec();
+        output_facts.resize(op.ports().outputs.len(), Fact::default());
+        op.infer(&mut input_facts, &mut output_facts, mode.numpy_shape)?;
+        let types = complete(&output_facts)?;
+
+        let inputs: Values<'_> = inputs.iter().map(|tensor| builder.input(tensor.clone())).collect();
+        let results = op.lower(&builder, &inputs, &types, mode, ScalarSource::Launch)?;
+        Ok(results[..outputs.len()].iter().map(|value| value.id()).collect())
+    };
+    let results = lower().map_err(|error: Error| error.within(op.name()))?;
+    Ok(builder.finish(results))
+}
+
+impl Graph {
+    /// The program of the whole graph, given the type of every variable, in order.
+    pub fn lower(&self, inputs: &[TensorType], mode: Mode) -> Result<Program> {
+        let mut facts = self.blank_facts();
+        for (node, tensor) in self.inputs(Inputs::All).into_iter().zip(inputs) {
+            facts[node][0] = tensor.into();
+        }
+        self.infer(&mut facts, mode.numpy_shape)?;
+
+        let builder = Builder::default();
+        let mut values: Vec<Vec<_>> = Vec::with_capacity(self.nodes.len());
+        for (node, facts) in self.nodes.iter().zip(&facts) {
+            let types = complete(facts).map_err(|error| node.blame(error))?;
+            let operands: Vec<_> = node.inputs.iter().map(|port| values[port.node][port.output]).collect();
+            values.push(match &node.op {
+                None => types.into_iter().map(|tensor| builder.input(tensor)).collect(),
+                Some(op) => {
+                    builder.set_origin(format!("operator '{}' ({})", node.name, op.name()).into());
+                    let results = op.lower(&builder, &operands, &types, mode, ScalarSource::Fixed);
+                    results.map_err(|error| node.blame(error))?.to_vec()
+                }
+            });
+            // A variable belongs to no operator.
+            builder.set_origin("".into());
+        }
+        let outputs = self.outputs.iter().map(|port| values[port.node][port.output].id()).collect();
+        Ok(builder.finish(outputs))
+    }
+}
+
+fn complete(facts: &[Fact]) -> Result<Vec<TensorType>> {
+    facts.iter().map(|fact| fact.complete().map_err(|error| error.within("an output"))).collect()
+}

@@ -1,0 +1,144 @@
+//! Plans: programs made ready to run on one back end.
+//!
+//! [`Plan::new`] is the pipeline: fold what follows a product into its epilogue, decide which values are
+//! stored, choose their layouts while writing steps, merge neighbouring maps, place the temporaries in one
+//! arena, and compile each step.
+
+mod aliasing;
+mod epilogue;
+mod fusion;
+mod memory;
+mod merge;
+mod run;
+mod schedule;
+mod steady;
+
+use std::sync::Arc;
+
+use mxrs_core::{Backend, Executable, Kernel, KernelCall, Layout, Prim, Program, Result};
+use smallvec::SmallVec;
+
+use self::aliasing::Aliasing;
+use self::memory::Arena;
+use self::steady::Derived;
+pub use self::steady::{Steady, SteadyCache};
+use crate::extract::stripped;
+
+/// A buffer of the plan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Place {
+    Input(usize),
+    /// An output, or beyond those an updated input.
+    Result(usize),
+    Temporary(usize),
+    /// Something computed from steady inputs. While steps are being written the number is its value in the
+    /// program; afterwards, its position in [`Plan::derived`].
+    Derived(usize),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct View {
+    place: Place,
+    layout: Layout,
+}
+
+#[derive(Debug)]
+struct Step {
+    kernel: Kernel,
+    inputs: Vec<View>,
+    outputs: Vec<View>,
+    steady_weights: bool,
+    origin: Arc<str>,
+}
+
+struct CompiledStep {
+    executable: Box<dyn Executable>,
+    inputs: SmallVec<[Place; 4]>,
+    outputs: SmallVec<[Place; 1]>,
+    origin: Arc<str>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct PlanOptions<'a> {
+    /// Inputs without a layout here are row-major.
+    pub input_layouts: &'a [Option<Layout>],
+    /// How many of the last outputs only another plan reads, so that they may have any dense layout.
+    pub private_outputs: usize,
+    pub steady: Option<&'a Steady>,
+}
+
+pub struct Plan {
+    backend: &'static dyn Backend,
+    steps: Vec<CompiledStep>,
+    derived: Vec<Arc<Derived>>,
+    arena: Arena,
+    aliasing: Aliasing,
+    input_bytes: Vec<usize>,
+    /// Of the outputs, then of the updates.
+    result_layouts: Vec<Layout>,
+    updated_inputs: Vec<usize>,
+    draws_random: bool,
+}
+
+impl Plan {
+    pub(crate) fn new(
+        program: &Program,
+        backend: &'static dyn Backend,
+        options: PlanOptions<'_>,
+    ) -> Result<Self> {
+        let program = stripped(&epilogue::fold(stripped(program)));
+        let schedule = schedule::write_steps(&program, options);
+        let steps = merge::merge_maps(schedule.steps);
+        let mut derived = steady::Deriver::new(&program, backend, options.steady);
+        Ok(Self {
+            backend,
+            arena: Arena::place(&steps, &schedule.temporary_bytes)?,
+            aliasing: Aliasing::of(&steps, program.inputs.len(), schedule.result_layouts.len()),
+            steps: steps
+                .into_iter()
+                .map(|step| compile(step, backend, &mut derived))
+                .collect::<Result<_>>()?,
+            derived: derived.finish(),
+            input_bytes: program.inputs.iter().map(|&input| program.tensor_type(input).bytes()).collect(),
+            result_layouts: schedule.result_layouts,
+            updated_inputs: program.updates.iter().map(|&(input, _)| input).collect(),
+            draws_random: program.instrs.iter().any(|instr| matches!(instr.prim, Prim::Random(_))),
+        })
+    }
+
+    pub fn output_layouts(&self) -> &[Layout] {
+        &self.result_layouts[..self.result_layouts.len() - self.updated_inputs.len()]
+    }
+
+    /// The inputs that the plan writes.
+    pub fn updated_inputs(&self) -> &[usize] {
+        &self.updated_inputs
+    }
+
+    pub fn draws_random(&self) -> bool {
+        self.draws_random
+    }
+
+    /// How many kernels a run launches, once what it derives from steady inputs is cached.
+    pub fn launches(&self) -> usize {
+        self.steps.len()
+    }
+}
+
+fn compile(step: Step, backend: &dyn Backend, deriver: &mut steady::Deriver<'_>) -> Result<CompiledStep> {
+    let layouts = |views: &[View]| views.iter().map(|view| view.layout.clone()).collect::<Vec<_>>();
+    let (inputs, outputs) = (&layouts(&step.inputs), &layouts(&step.outputs));
+    let call = KernelCall { kernel: &step.kernel, inputs, outputs, steady_weights: step.steady_weights };
+    let mut compiled = backend.compile(&call).map_err(|error| error.within(&step.origin))?;
+    let place_of = |(index, view): (usize, &View)| match (compiled.packer.take_if(|_| index == 1), view.place)
+    {
+        (None, Place::Input(_) | Place::Result(_) | Place::Temporary(_)) => Ok(view.place),
+        (packer, _) => deriver.derive(view, packer).map(Place::Derived),
+    };
+    Ok(CompiledStep {
+        inputs: step.inputs.iter().enumerate().map(place_of).collect::<Result<_>>()?,
+        outputs: step.outputs.iter().map(|view| view.place).collect(),
+        executable: compiled.executable,
+        origin: step.origin,
+    })
+}

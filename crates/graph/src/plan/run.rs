@@ -1,0 +1,76 @@
+//! Running a plan.
+
+use std::ops::Range;
+
+use mxrs_core::{Buffer, Expr, Kernel, KernelCall, Launch, Layout, Result, Storage};
+use smallvec::SmallVec;
+
+use super::{Place, Plan};
+
+type Buffers<'a> = SmallVec<[Buffer<'a>; 8]>;
+
+fn addresses(buffer: &Buffer<'_>, bytes: usize) -> Range<usize> {
+    let start = buffer.storage.as_ptr() as usize + buffer.start;
+    start..start + bytes
+}
+
+impl Plan {
+    /// The launch's buffers are the plan's inputs and outputs. Outputs may overlap inputs in any way.
+    pub fn run(&self, launch: &Launch<'_>) -> Result<()> {
+        let mut detours = Vec::new();
+        let updated = self.updated_inputs.iter().map(|&input| launch.inputs[input]);
+        let results: Buffers<'_> = launch.outputs.iter().copied().chain(updated).collect();
+
+        // A result that would overwrite what a step has yet to read goes elsewhere first.
+        for (index, result) in results.iter().enumerate() {
+            let bytes = self.result_layouts[index].bytes_reached();
+            if self.would_clobber(index, addresses(result, bytes), launch.inputs) {
+                detours.push((index, Storage::allocate(bytes)?));
+            }
+        }
+        let mut targets: Buffers<'_> = results.iter().copied().collect();
+        detours.iter().for_each(|(index, storage)| targets[*index] = Buffer { storage, start: 0 });
+
+        let outcome = self.run_steps(&Launch { outputs: &targets, ..*launch });
+        results.iter().for_each(|result| result.storage.mark_written());
+        outcome?;
+        detours.iter().try_for_each(|&(index, _)| {
+            let copy =
+                Launch { inputs: &targets[index..=index], outputs: &results[index..=index], ..*launch };
+            self.copy(&self.result_layouts[index], &copy)
+        })
+    }
+
+    fn would_clobber(&self, result: usize, written: Range<usize>, inputs: &[Buffer<'_>]) -> bool {
+        inputs.iter().zip(&self.input_bytes).enumerate().any(|(index, (input, &bytes))| {
+            let read = addresses(input, bytes);
+            let overlaps = read.start.max(written.start) < read.end.min(written.end);
+            overlaps && !self.aliasing.allows(result, index, read.start == written.start)
+        })
+    }
+
+    fn copy(&self, layout: &Layout, launch: &Launch<'_>) -> Result<()> {
+        let (kernel, layouts) = (&Kernel::Map(Expr::copy(layout.dtype)), std::slice::from_ref(layout));
+        let call = KernelCall { kernel, inputs: layouts, outputs: layouts, steady_weights: false };
+        self.backend.compile(&call)?.executable.run(launch)
+    }
+
+    fn run_steps(&self, launch: &Launch<'_>) -> Result<()> {
+        let derived: Vec<_> =
+            self.derived.iter().map(|derived| derived.fetch(launch)).collect::<Result<_>>()?;
+        let arena = &Storage::allocate(self.arena.bytes)?;
+        let buffer = |place: &Place| match *place {
+            Place::Input(index) => launch.inputs[index],
+            Place::Result(index) => launch.outputs[index],
+            Place::Temporary(index) => Buffer { storage: arena, start: self.arena.starts[index] },
+            Place::Derived(index) => Buffer { storage: &derived[index], start: 0 },
+        };
+        for step in &self.steps {
+            let inputs: Buffers<'_> = step.inputs.iter().map(buffer).collect();
+            let outputs: Buffers<'_> = step.outputs.iter().map(buffer).collect();
+            let outcome = step.executable.run(&Launch { inputs: &inputs, outputs: &outputs, ..*launch });
+            outcome.map_err(|error| error.within(&step.origin))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,186 @@
+//! What an array handle refers to.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use mxrs_core::{
+    Context, Dims, Error, Result, Shape, Storage, TensorType, bail, ensure, lock, resolve_reshape,
+};
+use mxrs_engine::Uses;
+
+use crate::autograd::Source;
+use crate::builtin::Builtin;
+use crate::launch::error_of;
+use crate::tensor::Tensor;
+use crate::{devices, settings};
+
+/// A dense, row-major array, and its place on the autograd tape. An *undefined* array has no data yet, and
+/// gets it when it is first an operator's output.
+#[derive(Default)]
+pub struct NDArray {
+    tensor: OnceLock<Tensor>,
+    source: Mutex<Option<Source>>,
+}
+
+impl NDArray {
+    pub fn undefined() -> Arc<Self> {
+        Arc::default()
+    }
+
+    /// An array with arbitrary contents. The type must have passed [`TensorType::checked`].
+    pub fn empty(ty: TensorType, context: Context) -> Result<Arc<Self>> {
+        devices::backend(context)?;
+        Ok(Self::of(Tensor::allocate(ty, context)?, None))
+    }
+
+    pub fn from_storage(storage: Storage, ty: TensorType, context: Context) -> Result<Arc<Self>> {
+        devices::backend(context)?;
+        ensure!(storage.len() >= ty.bytes(), "{} bytes cannot hold an array of {ty}", storage.len());
+        let is_aligned = (storage.as_ptr() as usize).is_multiple_of(ty.dtype.size());
+        ensure!(is_aligned || ty.bytes() == 0, "the memory is not aligned for {}", ty.dtype);
+        Ok(Self::of(Tensor::over(storage, ty, context), None))
+    }
+
+    pub(crate) fn of(tensor: Tensor, source: Option<Source>) -> Arc<Self> {
+        Arc::new(Self { tensor: tensor.into(), source: source.into() })
+    }
+
+    /// `None` for an undefined array.
+    pub fn tensor_type(&self) -> Option<&TensorType> {
+        self.tensor.get().map(|tensor| &tensor.ty)
+    }
+
+    /// `None` for an undefined array.
+    pub fn context(&self) -> Option<Context> {
+        self.tensor.get().map(|tensor| tensor.context)
+    }
+
+    pub(crate) fn tensor(&self) -> Result<&Tensor> {
+        self.tensor.get().ok_or_else(|| Error::new("the array is undefined: it has no shape or data yet"))
+    }
+
+    /// The array's data, which must have this type; an undefined array gets it now.
+    pub(crate) fn tensor_for_output(&self, ty: &TensorType, context: Context) -> Result<&Tensor> {
+        if self.tensor.get().is_none() {
+            let tensor = Tensor::allocate(ty.clone(), context)?;
+            self.tensor.get_or_init(|| tensor);
+        }
+        let tensor = self.tensor()?;
+        ensure!(tensor.ty == *ty, "the array for a result is {}, but must be {ty}", tensor.ty);
+        Ok(tensor)
+    }
+
+    pub(crate) fn source(&self) -> Option<Source> {
+        lock(&self.source).clone().filter(Source::is_on_tape)
+    }
+
+    pub(crate) fn set_source(&self, source: Source) {
+        let _dropped_after_unlocking = lock(&self.source).replace(source);
+    }
+
+    /// Another array with the same data and the same place on the tape.
+    pub fn shallow_copy(&self) -> Arc<Self> {
+        Arc::new(Self { tensor: self.tensor.clone(), source: self.source().into() })
+    }
+
+    /// Another array with the same data, off the tape.
+    pub fn detach(&self) -> Arc<Self> {
+        Arc::new(Self { tensor: self.tensor.clone(), source: Mutex::default() })
+    }
+
+    /// A view of some positions of the first axis.
+    pub fn slice(self: &Arc<Self>, rows: Range<usize>) -> Result<Arc<Self>> {
+        let shape = self.shape_with_rows(&rows)?;
+        self.view(rows.start * shape.with(0, 1).elements(), shape.with(0, rows.len()))
+    }
+
+    /// A view of one position of the first axis, without that axis. Outside NumPy mode a vector keeps it.
+    pub fn at(self: &Arc<Self>, row: usize) -> Result<Arc<Self>> {
+        let shape = self.shape_with_rows(&(row..row.saturating_add(1)))?;
+        let keeps_axis = shape.rank() == 1 && !settings::is_numpy_shape();
+        let rest = if keeps_axis { Shape::from([1]) } else { Shape::from(&shape[1..]) };
+        self.view(row * rest.elements(), rest)
+    }
+
+    fn shape_with_rows(&self, rows: &Range<usize>) -> Result<&Shape> {
+        let shape = &self.tensor()?.ty.shape;
+        let fits = shape.first().is_some_and(|&length| rows.start <= rows.end && rows.end <= length);
+        ensure!(fits, "rows {rows:?} are out of range for an array of shape {shape}");
+        Ok(shape)
+    }
+
+    /// A view of the first elements under another shape.
+    pub fn reshape(self: &Arc<Self>, shape: Shape) -> Result<Arc<Self>> {
+        let ty = &self.tensor()?.ty;
+        let shape = TensorType::checked(ty.dtype, shape)?.shape;
+        ensure!(shape.elements() <= ty.shape.elements(), "cannot reshape {} to the larger {shape}", ty.shape);
+        self.view(0, shape)
+    }
+
+    /// [`Self::reshape`], with the codes of [`resolve_reshape`].
+    pub fn reshape_by_codes(self: &Arc<Self>, codes: &[i64], reverse: bool) -> Result<Arc<Self>> {
+        let dims: Dims = self.tensor()?.ty.shape.iter().copied().map(Some).collect();
+        self.reshape(resolve_reshape(&dims, codes, reverse)?.into_iter().flatten().collect())
+    }
+
+    fn view(self: &Arc<Self>, first: usize, shape: Shape) -> Result<Arc<Self>> {
+        let whole = self.tensor()?;
+        let view = Self::of(whole.part(first, TensorType::new(whole.ty.dtype, shape.clone())), None);
+        if settings::is_recording() {
+            Builtin::View { first, shape }.record(self, &view)?;
+        }
+        Ok(view)
+    }
+
+    /// Waits for the writes so far, and raises a deferred error that the array carries.
+    pub fn wait_to_read(&self) -> Result<()> {
+        let vars = self.tensor.get().map(|tensor| tensor.region.var());
+        mxrs_engine::run(Uses::new().reading(vars), || ()).map_err(error_of)
+    }
+
+    /// Waits for the reads and writes so far, and raises a deferred error that the array carries.
+    pub fn wait_to_write(&self) -> Result<()> {
+        let vars = self.tensor.get().map(|tensor| tensor.region.var());
+        mxrs_engine::run(Uses::new().writing(vars), || ()).map_err(error_of)
+    }
+
+    /// Shows the contents to `read`, which must not block, after the writes so far and before later ones.
+    pub fn read<R>(&self, read: impl FnOnce(&[u8]) -> R) -> Result<R> {
+        let region = &self.tensor()?.region;
+        mxrs_engine::run(Uses::new().reading([region.var()]), || read(region.contents())).map_err(error_of)
+    }
+
+    /// Shows the contents of several arrays at one moment; those of an undefined one are empty. `read` runs
+    /// outside the gate, so it may block, but must take none of the library's locks.
+    pub fn read_all<R>(arrays: &[Arc<Self>], read: impl FnOnce(&[&[u8]]) -> R) -> Result<R> {
+        let regions: Vec<_> =
+            arrays.iter().map(|array| array.tensor.get().map(|tensor| &tensor.region)).collect();
+        let uses = Uses::new().reading(regions.iter().flatten().map(|region| region.var()));
+        let contents = || regions.iter().map(|region| region.map_or(&[][..], |region| region.contents()));
+        mxrs_engine::run_outside(uses, || read(&contents().collect::<Vec<_>>())).map_err(error_of)
+    }
+
+    /// Replaces the contents, after the reads and writes so far.
+    pub fn write(&self, bytes: &[u8]) -> Result<()> {
+        let Tensor { region, ty, .. } = self.tensor()?;
+        if bytes.len() != ty.bytes() {
+            bail!("cannot fill an array of {ty} from {} elements", bytes.len() / ty.dtype.size());
+        }
+        let buffer = region.buffer();
+        mxrs_engine::run(Uses::new().writing([region.var()]), || buffer.storage.write(buffer.start, bytes))
+            .map_err(error_of)
+    }
+
+    /// Copies another array of the same shape into this one, converting its dtype.
+    pub fn copy_from(self: &Arc<Self>, other: &Arc<Self>) -> Result<()> {
+        let Some(ty) = self.tensor_type().or(other.tensor_type()) else { return other.tensor().map(drop) };
+        Builtin::Convert(ty.dtype).apply(std::slice::from_ref(other), Some(self), false).map(drop)
+    }
+
+    /// The address of the first element, for code outside the library; null for an undefined array. It stays
+    /// valid while this array lives.
+    pub fn expose(&self) -> *mut u8 {
+        let buffer = self.tensor.get().map(|tensor| tensor.region.buffer());
+        buffer.map_or(std::ptr::null_mut(), |buffer| buffer.storage.expose().wrapping_add(buffer.start))
+    }
+}

@@ -1,0 +1,208 @@
+//! The backward pass: each recorded call's gradient plan, newest first.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use mxrs_core::{Error, Result, bail, ensure};
+use mxrs_graph::{Derivative, Saved};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::GradReq;
+use super::tape::{Leaf, Node, Origin, Record, Source, SourceKey, history};
+use crate::NDArray;
+use crate::apply::{Application, Arrays, run_plan};
+use crate::builtin::Builtin;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct BackwardOptions {
+    /// Keep the tape for another pass.
+    pub retain_graph: bool,
+    /// Record this pass, so that its results can be differentiated.
+    pub create_graph: bool,
+}
+
+/// An array to differentiate, and the gradient with respect to it; ones when absent.
+type Head = (Arc<NDArray>, Option<Arc<NDArray>>);
+
+/// Stores the gradient of every marked variable that the heads depend on.
+pub fn backward(heads: &[Head], options: BackwardOptions) -> Result<()> {
+    // Gradient arrays are off the tape, so there would be nothing to differentiate again.
+    let options = BackwardOptions { create_graph: false, ..options };
+    Pass { options, stores: true, sums: FxHashMap::default() }.run(heads, &[]).map(drop)
+}
+
+/// The gradients of some marked variables, as new arrays. No gradient array or flag changes.
+pub fn gradients(
+    heads: &[Head],
+    variables: &[Arc<NDArray>],
+    options: BackwardOptions,
+) -> Result<Vec<Arc<NDArray>>> {
+    let source_of = |(index, variable): (usize, &Arc<NDArray>)| match variable.source() {
+        Some(source @ Source::Leaf(_)) if source.needs_gradient() => Ok(source),
+        _ => bail!("cannot differentiate with respect to variable {index}: call attach_grad on it first"),
+    };
+    let sources: Vec<Source> = variables.iter().enumerate().map(source_of).collect::<Result<_>>()?;
+    let sums = Pass { options, stores: false, sums: FxHashMap::default() }.run(heads, &sources)?;
+    // A sum may be a head's gradient, or be asked for twice; the caller gets arrays of its own.
+    let mut taken: FxHashSet<_> = heads.iter().flat_map(|(_, gradient)| gradient).map(Arc::as_ptr).collect();
+    let own = |sum: &Arc<NDArray>| match taken.insert(Arc::as_ptr(sum)) {
+        true => Ok(sum.clone()),
+        false => Builtin::Convert(sum.tensor()?.ty.dtype).apply(
+            std::slice::from_ref(sum),
+            None,
+            options.create_graph,
+        ),
+    };
+    sources.iter().map(|source| &sums[&source.key()]).map(own).collect()
+}
+
+type Sums = FxHashMap<SourceKey, Arc<NDArray>>;
+
+struct Pass {
+    options: BackwardOptions,
+    /// Whether the leaves' gradients go to their gradient arrays.
+    stores: bool,
+    sums: Sums,
+}
+
+impl Pass {
+    fn run(mut self, heads: &[Head], variables: &[Source]) -> Result<Sums> {
+        let sources: Vec<Source> = heads.iter().map(check_head).collect::<Result<_>>()?;
+        let mut nodes = history(&sources);
+        // Holding the leaves keeps their keys unique while nodes are released.
+        let leaves = check_history(&sources, &nodes)?;
+        if let Some(index) = variables.iter().position(|variable| !leaves.contains_key(&variable.key())) {
+            bail!("cannot differentiate with respect to variable {index}: the outputs do not depend on it");
+        }
+
+        for ((array, given), source) in
+            heads.iter().zip(&sources).filter(|(_, source)| source.needs_gradient())
+        {
+            let tensor = array.tensor()?;
+            let ones = || Builtin::filled(1, &tensor.ty, tensor.context.for_results());
+            self.add(source, given.clone().map_or_else(ones, Ok)?)?;
+        }
+        while let Some((node, record)) = nodes.pop() {
+            if let Some(record) = &record
+                && let Some(derivative) = &record.derivative
+            {
+                self.step(&node, record, derivative)?;
+            }
+            if !self.options.retain_graph {
+                node.release();
+            }
+        }
+        if self.stores {
+            leaves.values().for_each(|leaf| leaf.fresh.store(true, Ordering::Relaxed));
+        }
+        Ok(self.sums)
+    }
+
+    fn step(&mut self, node: &Arc<Node>, record: &Record, derivative: &Derivative) -> Result<()> {
+        let output_source = |index| Source::Output(node.clone(), index);
+        let mut seeds = Arrays::new();
+        for (index, layout) in derivative.forward().output_layouts()[..record.outputs].iter().enumerate() {
+            let zeros = || Builtin::filled(0, &layout.tensor_type(), record.context);
+            seeds.push(self.sums.remove(&output_source(index).key()).map_or_else(zeros, Ok)?);
+        }
+        let targets: Vec<&Source> = record.inputs.iter().filter(|source| source.needs_gradient()).collect();
+        let (scalars, context) = (record.scalars.clone(), record.context);
+
+        if self.options.create_graph {
+            let (function, needed) = derivative.recordable();
+            let saved = needed.iter().map(|&index| {
+                let source = match derivative.saved()[index] {
+                    Saved::Input(input) => Some(record.inputs[input].clone()),
+                    Saved::Output(output) => (output < record.outputs).then(|| output_source(output)),
+                };
+                NDArray::of(record.saved[index].clone(), source)
+            });
+            let inputs = &saved.chain(seeds).collect::<Vec<_>>();
+            let results =
+                Application { function, inputs, scalars, context }.run(None, Some(Origin::Gradient))?;
+            return targets
+                .into_iter()
+                .zip(results)
+                .try_for_each(|(target, result)| self.add(target, result));
+        }
+
+        // The first gradient of a variable is computed straight into its gradient array.
+        let direct: Vec<Option<Arc<NDArray>>> = targets.iter().map(|target| self.claim(target)).collect();
+        let results: Vec<_> =
+            direct.iter().map(|array| array.clone().unwrap_or_else(NDArray::undefined)).collect();
+        let saved = record.saved.iter().map(|tensor| NDArray::of(tensor.clone(), None));
+        run_plan(
+            derivative.backward()?,
+            &saved.chain(seeds).collect::<Vec<_>>(),
+            &results,
+            scalars,
+            context,
+        )?;
+        let mut indirect =
+            targets.into_iter().zip(results).zip(direct).filter(|(_, direct)| direct.is_none());
+        indirect.try_for_each(|((target, result), _)| self.add(target, result))
+    }
+
+    /// The gradient array of a variable, if what it holds is to be replaced. It counts as written from now on.
+    fn claim(&mut self, source: &Source) -> Option<Arc<NDArray>> {
+        let Source::Leaf(leaf) = source else { return None };
+        let is_first =
+            self.stores && leaf.request == GradReq::Write && !self.sums.contains_key(&source.key());
+        is_first.then(|| self.sums.entry(source.key()).or_insert(leaf.gradient.clone()).clone())
+    }
+
+    fn add(&mut self, source: &Source, gradient: Arc<NDArray>) -> Result<()> {
+        if let Some(array) = self.claim(source) {
+            return array.copy_from(&gradient);
+        }
+        if let (Source::Leaf(leaf), true) = (source, self.stores) {
+            return Builtin::Add
+                .apply(&[leaf.gradient.clone(), gradient], Some(&leaf.gradient), false)
+                .map(drop);
+        }
+        let sum = match self.sums.remove(&source.key()) {
+            Some(earlier) => Builtin::Add.apply(&[earlier, gradient], None, self.options.create_graph)?,
+            None => gradient,
+        };
+        self.sums.insert(source.key(), sum);
+        Ok(())
+    }
+}
+
+fn released() -> Error {
+    Error::new(
+        "cannot differentiate an array that is not in a computational graph: compute it inside \
+         autograd.record(), and pass retain_graph=True to go backward through one graph twice",
+    )
+}
+
+fn check_head((array, gradient): &Head) -> Result<Source> {
+    let (source, ty) = (array.source().ok_or_else(released)?, &array.tensor()?.ty);
+    if let Some(gradient) = gradient {
+        let given = &gradient.tensor()?.ty;
+        ensure!(given == ty, "the gradient for an output of {ty} is an array of {given}");
+    }
+    Ok(source)
+}
+
+/// Finds every fault before any gradient changes, and gives the leaves that will get one.
+fn check_history(
+    heads: &[Source],
+    nodes: &[(Arc<Node>, Option<Arc<Record>>)],
+) -> Result<FxHashMap<SourceKey, Arc<Leaf>>> {
+    if nodes.iter().any(|(node, record)| node.needs_gradient && record.is_none()) {
+        return Err(released());
+    }
+    let sources = nodes.iter().flat_map(|(_, record)| record).flat_map(|record| &record.inputs).chain(heads);
+    let leaves: FxHashMap<_, _> = sources
+        .filter_map(|source| match source {
+            Source::Leaf(leaf) if source.needs_gradient() => Some((source.key(), leaf.clone())),
+            _ => None,
+        })
+        .collect();
+    ensure!(
+        !leaves.is_empty(),
+        "nothing in the computational graph needs a gradient: call attach_grad first"
+    );
+    Ok(leaves)
+}

@@ -1,0 +1,69 @@
+//! Recording calls on a tape, and differentiating it.
+
+mod backward;
+mod symbol;
+mod tape;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use mxrs_core::{Result, bail, ensure};
+
+pub use self::backward::{BackwardOptions, backward, gradients};
+pub use self::symbol::graph_of;
+use self::tape::Leaf;
+pub(crate) use self::tape::{Origin, Recording, Source, refuse_taped};
+use crate::NDArray;
+
+/// What a backward pass does with a gradient.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GradReq {
+    Null,
+    Write,
+    Add,
+}
+
+impl GradReq {
+    pub fn from_code(code: u32) -> Result<Self> {
+        Ok(match code {
+            0 => Self::Null,
+            1 | 2 => Self::Write,
+            3 => Self::Add,
+            _ => bail!("{code} is not the code of a gradient request"),
+        })
+    }
+}
+
+/// Makes an array a leaf of the tape, whose gradient goes to `gradient`.
+pub fn mark_variable(array: &NDArray, gradient: &NDArray, request: GradReq) -> Result<()> {
+    if request != GradReq::Null {
+        let (ty, given) = (&array.tensor()?.ty, &gradient.tensor()?.ty);
+        ensure!(ty == given, "an array of {ty} cannot have its gradient in one of {given}");
+    }
+    let leaf = Leaf { gradient: gradient.detach(), request, fresh: AtomicBool::new(false) };
+    array.set_source(Source::Leaf(Arc::new(leaf)));
+    Ok(())
+}
+
+fn leaf_of(array: &NDArray) -> Option<Arc<Leaf>> {
+    match array.source()? {
+        Source::Leaf(leaf) => Some(leaf),
+        Source::Output(..) => None,
+    }
+}
+
+/// The gradient array of a marked variable.
+pub fn gradient_of(array: &NDArray) -> Option<Arc<NDArray>> {
+    leaf_of(array).map(|leaf| leaf.gradient.detach())
+}
+
+/// Whether a backward pass has reached this variable since the flag was cleared.
+pub fn is_fresh(array: &NDArray) -> bool {
+    leaf_of(array).is_some_and(|leaf| leaf.fresh.load(Ordering::Relaxed))
+}
+
+pub fn set_fresh(array: &NDArray, fresh: bool) -> Result<()> {
+    let Some(leaf) = leaf_of(array) else { bail!("the array has no gradient state: call attach_grad first") };
+    leaf.fresh.store(fresh, Ordering::Relaxed);
+    Ok(())
+}

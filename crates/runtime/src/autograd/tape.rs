@@ -1,0 +1,200 @@
+//! The tape: each recorded array points to the call that made it, and each call to its inputs' sources.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use mxrs_core::{Context, OpEntry, Result, ScalarValues, Shape, ensure, lock};
+use mxrs_graph::{Derivative, Function, Graph};
+use rustc_hash::FxHashSet;
+
+use super::GradReq;
+use crate::NDArray;
+use crate::tensor::Tensor;
+
+#[derive(Clone)]
+pub(crate) enum Source {
+    Leaf(Arc<Leaf>),
+    Output(Arc<Node>, usize),
+}
+
+/// A marked variable.
+pub(crate) struct Leaf {
+    pub gradient: Arc<NDArray>,
+    pub request: GradReq,
+    pub fresh: AtomicBool,
+}
+
+pub(crate) struct Node {
+    /// Grows with time, so every node comes after its inputs.
+    pub serial: u64,
+    pub needs_gradient: bool,
+    /// Taken by a backward pass that does not retain the graph.
+    record: Mutex<Option<Arc<Record>>>,
+}
+
+pub(crate) struct Record {
+    pub origin: Origin,
+    pub inputs: Vec<Source>,
+    /// Absent when no input needs a gradient.
+    pub derivative: Option<Arc<Derivative>>,
+    pub saved: Vec<Tensor>,
+    pub outputs: usize,
+    pub scalars: ScalarValues,
+    pub context: Context,
+}
+
+/// What was called, for turning the tape into a symbol.
+pub(crate) enum Origin {
+    /// Nothing: an array from off the tape was an input.
+    Constant,
+    Op(&'static OpEntry, Vec<(String, String)>),
+    Graph(Arc<Graph>),
+    /// The elements from `first` on, of `whole` in all.
+    View {
+        first: usize,
+        whole: usize,
+        shape: Shape,
+    },
+    /// A step of a backward pass with `create_graph`.
+    Gradient,
+}
+
+/// Identifies a source while it lives.
+pub(crate) type SourceKey = (usize, usize);
+
+impl Source {
+    pub(crate) fn is_on_tape(&self) -> bool {
+        match self {
+            Self::Leaf(_) => true,
+            Self::Output(node, _) => lock(&node.record).is_some(),
+        }
+    }
+
+    pub(crate) fn needs_gradient(&self) -> bool {
+        match self {
+            Self::Leaf(leaf) => leaf.request != GradReq::Null,
+            Self::Output(node, _) => node.needs_gradient,
+        }
+    }
+
+    pub(crate) fn key(&self) -> SourceKey {
+        match self {
+            Self::Leaf(leaf) => (Arc::as_ptr(leaf) as usize, 0),
+            Self::Output(node, index) => (Arc::as_ptr(node) as usize, *index),
+        }
+    }
+}
+
+impl Node {
+    fn new(record: Record) -> Arc<Self> {
+        static SERIAL: AtomicU64 = AtomicU64::new(0);
+        let (serial, needs_gradient) = (SERIAL.fetch_add(1, Ordering::Relaxed), record.derivative.is_some());
+        Arc::new(Self { serial, needs_gradient, record: Some(Arc::new(record)).into() })
+    }
+
+    /// Takes the node off the tape, and lets go of what it saved.
+    pub(crate) fn release(&self) {
+        let _dropped_after_unlocking = lock(&self.record).take();
+    }
+}
+
+impl Drop for Record {
+    /// A long chain must not be dropped by recursion.
+    fn drop(&mut self) {
+        let mut orphans = std::mem::take(&mut self.inputs);
+        while let Some(source) = orphans.pop() {
+            if let Source::Output(node, _) = source
+                && let Some(node) = Arc::into_inner(node)
+                && let Some(record) = node.record.into_inner().unwrap_or_else(PoisonError::into_inner)
+                && let Some(mut record) = Arc::into_inner(record)
+            {
+                orphans.append(&mut record.inputs);
+            }
+        }
+    }
+}
+
+/// The nodes that `heads` depend on, oldest first, each with its record unless it has been released.
+pub(crate) fn history(heads: &[Source]) -> Vec<(Arc<Node>, Option<Arc<Record>>)> {
+    let (mut seen, mut found, mut stack) = (FxHashSet::default(), Vec::new(), heads.to_vec());
+    while let Some(source) = stack.pop() {
+        if let Source::Output(node, _) = source
+            && seen.insert(node.serial)
+        {
+            let record = lock(&node.record).clone();
+            stack.extend(record.iter().flat_map(|record| &record.inputs).cloned());
+            found.push((node, record));
+        }
+    }
+    found.sort_unstable_by_key(|(node, _)| node.serial);
+    found
+}
+
+pub(crate) fn refuse_taped(outputs: &[Arc<NDArray>]) -> Result<()> {
+    ensure!(
+        outputs.iter().all(|output| output.source().is_none()),
+        "cannot write, while recording, into an array that is already in a computational graph: its gradients \
+         would be wrong. Avoid in-place operations (+=, x[i] = y, out=x) inside autograd.record(), or call \
+         backward() first"
+    );
+    Ok(())
+}
+
+/// A call that is being recorded.
+pub(crate) struct Recording<'a> {
+    inputs: &'a [Arc<NDArray>],
+    sources: Vec<Option<Source>>,
+    derivative: Option<Arc<Derivative>>,
+}
+
+impl<'a> Recording<'a> {
+    pub(crate) fn start(function: &Function, inputs: &'a [Arc<NDArray>]) -> Result<Self> {
+        let sources: Vec<Option<Source>> = inputs.iter().map(|input| input.source()).collect();
+        let wanted: Vec<bool> =
+            sources.iter().map(|source| source.as_ref().is_some_and(Source::needs_gradient)).collect();
+        let derivative = wanted.contains(&true).then(|| function.derivative(&wanted)).transpose()?;
+        Ok(Self { inputs, sources, derivative })
+    }
+
+    pub(crate) fn derivative(&self) -> Option<Arc<Derivative>> {
+        self.derivative.clone()
+    }
+
+    pub(crate) fn finish(
+        self,
+        origin: Origin,
+        saved: Vec<Tensor>,
+        outputs: &[Arc<NDArray>],
+        scalars: ScalarValues,
+        context: Context,
+    ) -> Result<()> {
+        let as_constant = |input: &NDArray| {
+            let (inputs, saved, scalars) = Default::default();
+            let record = Record {
+                origin: Origin::Constant,
+                inputs,
+                derivative: None,
+                saved,
+                outputs: 1,
+                scalars,
+                context,
+            };
+            let source = Source::Output(Node::new(record), 0);
+            input.set_source(source.clone());
+            source
+        };
+        let source_of = |(input, known): (&Arc<NDArray>, Option<Source>)| {
+            // The same constant may have been an earlier input of this call.
+            let constant = || input.source().filter(|source| !source.needs_gradient());
+            known.or_else(constant).unwrap_or_else(|| as_constant(input))
+        };
+        let inputs = self.inputs.iter().zip(self.sources).map(source_of).collect();
+        let derivative = self.derivative;
+        let node =
+            Node::new(Record { origin, inputs, derivative, saved, outputs: outputs.len(), scalars, context });
+        for (index, output) in outputs.iter().enumerate() {
+            output.set_source(Source::Output(node.clone(), index));
+        }
+        Ok(())
+    }
+}

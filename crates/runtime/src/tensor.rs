@@ -1,0 +1,78 @@
+//! The data of an array, without its place on the autograd tape.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use mxrs_core::{Buffer, Context, Result, Storage, TensorType};
+use mxrs_engine::Var;
+
+struct Memory {
+    storage: Storage,
+    var: Var,
+}
+
+/// Consecutive bytes of some storage. All regions of one storage share its variable.
+#[derive(Clone)]
+pub(crate) struct Region {
+    memory: Arc<Memory>,
+    bytes: Range<usize>,
+}
+
+impl Region {
+    pub(crate) fn var(&self) -> &Var {
+        &self.memory.var
+    }
+
+    pub(crate) fn buffer(&self) -> Buffer<'_> {
+        Buffer { storage: &self.memory.storage, start: self.bytes.start }
+    }
+
+    pub(crate) fn contents(&self) -> &[u8] {
+        &self.memory.storage.bytes()[self.bytes.clone()]
+    }
+
+    pub(crate) fn write_zeros(&self) {
+        self.memory.storage.write_zeros(self.bytes.clone());
+    }
+
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        let (ours, theirs) = (&self.bytes, &other.bytes);
+        Arc::ptr_eq(&self.memory, &other.memory) && ours.start.max(theirs.start) < ours.end.min(theirs.end)
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Tensor {
+    pub region: Region,
+    pub ty: TensorType,
+    pub context: Context,
+}
+
+impl Tensor {
+    pub(crate) fn allocate(ty: TensorType, context: Context) -> Result<Self> {
+        let storage =
+            Storage::allocate(ty.bytes()).map_err(|error| error.within(format!("an array of {ty}")))?;
+        Ok(Self::over(storage, ty, context))
+    }
+
+    pub(crate) fn over(storage: Storage, ty: TensorType, context: Context) -> Self {
+        let region = Region { memory: Arc::new(Memory { storage, var: Var::new() }), bytes: 0..ty.bytes() };
+        Self { region, ty, context }
+    }
+
+    /// The elements from `first` on, under another type that fits in them.
+    pub(crate) fn part(&self, first: usize, ty: TensorType) -> Self {
+        let start = self.region.bytes.start + first * ty.dtype.size();
+        let bytes = start..start + ty.bytes();
+        assert!(bytes.end <= self.region.bytes.end, "{ty} from element {first} exceeds {}", self.ty);
+        Self { region: Region { memory: self.region.memory.clone(), bytes }, ty, context: self.context }
+    }
+}
+
+/// Appends a tensor's type to the key of a cache of functions.
+pub(crate) fn append_type(key: &mut Vec<u8>, ty: &TensorType) {
+    key.push(ty.dtype as u8);
+    for number in [ty.shape.rank()].iter().chain(&*ty.shape) {
+        key.extend(number.to_le_bytes());
+    }
+}
