@@ -13,7 +13,7 @@ pub enum Device {
     CpuShared = 5,
 }
 
-/// A device and its number. CPU contexts share one memory, but each has its own random numbers.
+/// A device and its number. All CPU contexts share one memory and one random generator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Context {
     pub device: Device,

@@ -5,7 +5,7 @@
 //! kernel whose outputs are all empty is never compiled. Results depend on the inputs, the processor and the
 //! number of threads alone, never on timing.
 
-use crate::{Expr, Layout, Number, PerAxis, Result, Storage};
+use crate::{ErrorKind, Expr, Layout, Number, PerAxis, Result, Storage};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Kernel {
@@ -32,8 +32,8 @@ pub enum Kernel {
     Pool(Pool),
     /// Fills a row-major `F32` or `F64` output from the launch's generator, with MXNet's numbers.
     Random(Distribution),
-    /// Copies its `Bool` input, but fails with this message if any element is false.
-    Check(&'static str),
+    /// Copies its `Bool` input, but fails with this error if any element is false.
+    Check(ErrorKind, &'static str),
 }
 
 /// Sums accumulate in [`crate::DType::arithmetic`], with an error that grows slowly with the length.
@@ -145,7 +145,7 @@ pub struct Launch<'a> {
     pub inputs: &'a [Buffer<'a>],
     pub outputs: &'a [Buffer<'a>],
     pub scalars: &'a [Number],
-    /// The number of the context, which chooses the random generator.
+    /// Which of the back end's devices to use.
     pub device_id: i32,
 }
 
@@ -172,7 +172,7 @@ pub trait Backend: Send + Sync {
     /// Must be cheap: it runs for every new shape.
     fn compile(&self, call: &KernelCall<'_>) -> Result<Compiled>;
 
-    /// Restarts the generator of one context, or of all, those not yet used included.
+    /// Restarts the generator of one device, or of all, those not yet used included.
     fn seed(&self, device_id: Option<i32>, seed: u32);
 
     /// Limits the threads that one kernel may use.

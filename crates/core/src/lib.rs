@@ -34,6 +34,16 @@ pub use reshape::resolve_reshape;
 pub use shape::{PerAxis, Shape, TensorType};
 pub use storage::{Stamp, Storage, add_cache_releaser, release_cached_memory};
 
+/// What a file of operators needs.
+pub mod prelude {
+    pub use crate::{
+        Backward, BinaryOp, Call, Choice, Conv, ConvRole, DType, Dim, Dims, Distribution, Error, ErrorKind,
+        Facts, In, Number, OpDef, Operator, Out, Params, PartialShape, PerAxis, Pool, PoolRole, Ports,
+        ReduceOp, Result, Scalar, Shape, Slot, Span, TensorType, UnaryOp, Value, Values, Window, bail,
+        ensure, resolve_axes, resolve_axis, values,
+    };
+}
+
 /// Locks a mutex even if a holder panicked: one caught panic must not fail every later call.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

@@ -123,6 +123,11 @@ impl TensorType {
         }
     }
 
+    /// The type in which MXNet draws random numbers for this one: `F64`, for all but `F32` itself.
+    pub fn for_drawing(&self) -> Self {
+        Self::new(if self.dtype == DType::F32 { DType::F32 } else { DType::F64 }, self.shape.clone())
+    }
+
     pub fn bytes(&self) -> usize {
         self.shape.elements() * self.dtype.size()
     }

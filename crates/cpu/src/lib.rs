@@ -21,7 +21,7 @@ mod work;
 
 use std::sync::{Arc, Mutex};
 
-use mxrs_core::{Backend, Compiled, Kernel, KernelCall, Result, lock};
+use mxrs_core::{Backend, Compiled, Error, Kernel, KernelCall, Result, lock};
 
 use crate::indexing::Mode;
 use crate::isa::Isa;
@@ -72,7 +72,7 @@ impl Backend for Cpu {
                 indexing::compile(self.isa, Mode::ScatterAdd, *axis, call)?
             }
             Kernel::Random(distribution) => random::compile(&self.generator, *distribution, call)?,
-            Kernel::Check(message) => check::compile(self.isa, message, call)?,
+            Kernel::Check(kind, message) => check::compile(self.isa, Error::of_kind(*kind, *message), call)?,
             Kernel::MatMul(epilogue) => return matmul::compile(self.isa, epilogue, call),
             Kernel::Conv(conv, epilogue) => return conv::compile(self.isa, conv, epilogue, call),
             Kernel::Pool(pool) => return pool::compile(self.isa, pool, call),

@@ -40,9 +40,10 @@ fn params(input: &DeriveInput) -> Result<Tokens> {
         readers.push(quote!(#ident: reader.read(#name, #default)?));
     }
     let (ident, doc) = (&input.ident, doc(&input.attrs));
+    let (generics, arguments, bounds) = input.generics.split_for_impl();
     Ok(quote! {
         #[allow(unused_variables)]
-        impl ::mxrs_core::Params for #ident {
+        impl #generics ::mxrs_core::Params for #ident #arguments #bounds {
             const DOC: &'static str = #doc;
 
             fn describe(list: &mut Vec<::mxrs_core::ParamInfo>) {

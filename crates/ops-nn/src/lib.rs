@@ -1,1 +1,29 @@
 //! Operators of neural networks: layers, losses and optimisers.
+
+#![forbid(unsafe_code)]
+
+mod activation;
+mod batch_norm;
+mod convolution;
+mod dense;
+mod dropout;
+mod optimizer;
+mod pooling;
+mod softmax;
+mod spatial;
+
+use mxrs_core::OpDef;
+
+pub fn operators() -> Vec<OpDef> {
+    let families = [
+        activation::rows(),
+        batch_norm::rows(),
+        convolution::rows(),
+        dense::rows(),
+        dropout::rows(),
+        optimizer::rows(),
+        pooling::rows(),
+        softmax::rows(),
+    ];
+    families.into_iter().flatten().collect()
+}

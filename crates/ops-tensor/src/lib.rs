@@ -1,1 +1,38 @@
 //! Operators on plain tensors: arithmetic, shapes, indexing, reductions and random numbers.
+
+#![forbid(unsafe_code)]
+
+mod binary;
+mod broadcast;
+mod convert;
+mod dot;
+mod index;
+mod init;
+mod join;
+mod random;
+mod reduce;
+mod reorder;
+mod reshape;
+mod slice;
+mod unary;
+
+use mxrs_core::OpDef;
+
+pub fn operators() -> Vec<OpDef> {
+    let families = [
+        binary::rows(),
+        broadcast::rows(),
+        convert::rows(),
+        dot::rows(),
+        index::rows(),
+        init::rows(),
+        join::rows(),
+        random::rows(),
+        reduce::rows(),
+        reorder::rows(),
+        reshape::rows(),
+        slice::rows(),
+        unary::rows(),
+    ];
+    families.into_iter().flatten().collect()
+}

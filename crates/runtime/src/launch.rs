@@ -22,7 +22,7 @@ pub(crate) fn launch(
     let written = outputs.iter().chain(plan.updated_inputs().iter().map(|&input| &inputs[input]));
     let mut uses = Uses::new().writing(written.map(Region::var)).reading(inputs.iter().map(Region::var));
     if plan.draws_random() {
-        uses = devices::drawing_from(context, uses);
+        uses = uses.writing([&*devices::GENERATOR]);
     }
     mxrs_engine::push(uses, move |turn| {
         let [read, written] =

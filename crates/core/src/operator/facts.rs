@@ -172,6 +172,33 @@ impl<'a> Facts<'a> {
         Ok(())
     }
 
+    /// Gives the rank, once any of the tensors knows it.
+    pub fn same_rank(&mut self, slots: impl IntoIterator<Item = Slot> + Clone) -> Result<Option<usize>> {
+        let Some(rank) = slots.clone().into_iter().find_map(|slot| self.rank(slot)) else { return Ok(None) };
+        slots.into_iter().try_for_each(|slot| self.set_rank(slot, rank))?;
+        Ok(Some(rank))
+    }
+
+    /// Both have the same number of elements, which may settle the one unknown length of either.
+    pub fn same_size(&mut self, a: Slot, b: Slot) -> Result<()> {
+        for (from, to) in [(a, b), (b, a)] {
+            let (Some(shape), Some(dims)) = (self.known_shape(from), self.dims(to)) else { continue };
+            let (total, known) = (shape.elements(), dims.iter().flatten().product::<usize>());
+            let unknown: Vec<usize> = (0..dims.len()).filter(|&axis| dims[axis].is_none()).collect();
+            let fits = if unknown.is_empty() { total == known } else { total.is_multiple_of(known) };
+            ensure!(
+                fits,
+                "shapes {} and {} differ in their number of elements",
+                self.shape(a),
+                self.shape(b)
+            );
+            if let [axis] = unknown[..] {
+                self.set_dim(to, axis, total.checked_div(known))?;
+            }
+        }
+        Ok(())
+    }
+
     /// All inputs and outputs have one dtype.
     pub fn one_dtype(&mut self) -> Result<()> {
         self.same_dtype(self.all())

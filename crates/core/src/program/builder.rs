@@ -6,7 +6,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::{Backward, GradientRule, Instr, Prim, Program, ValueId};
-use crate::{DType, Distribution, Number, Shape, TensorType};
+use crate::{DType, Distribution, ErrorKind, Number, Shape, TensorType};
 
 #[derive(Default)]
 pub struct Builder {
@@ -194,12 +194,12 @@ impl<'b> Value<'b> {
 
     /// This value, but the outputs that depend on it carry a deferred error unless `condition` holds
     /// everywhere.
-    pub fn checked(self, condition: Self, message: &'static str) -> Self {
+    pub fn checked(self, condition: Self, kind: ErrorKind, message: &'static str) -> Self {
         let holds = condition.cast(DType::Bool);
-        let passed = holds.derive(Prim::Check(message), &[], holds.shape());
+        let passed = holds.derive(Prim::Check(kind, message), &[], holds.shape());
         let all_passed = match passed.shape().elements() {
             0 => return self,
-            count => passed.reshape([count]).slice_axis(0, 0..1).reshape([]),
+            _ => passed.flatten().slice_axis(0, 0..1).reshape([]),
         };
         all_passed.select(self, 0.0)
     }

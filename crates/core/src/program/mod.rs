@@ -13,7 +13,8 @@ pub use builder::{Builder, Operand, Value, Values};
 use smallvec::SmallVec;
 
 use crate::{
-    BinaryOp, Conv, Distribution, Epilogue, Number, PerAxis, Pool, ReduceOp, Span, TensorType, UnaryOp,
+    BinaryOp, Conv, Distribution, Epilogue, ErrorKind, Number, PerAxis, Pool, ReduceOp, Span, TensorType,
+    UnaryOp,
 };
 
 /// The position of the instruction that gives a value.
@@ -56,7 +57,7 @@ pub enum Prim {
     Conv(Box<Conv>, Epilogue),
     Pool(Box<Pool>),
     Random(Distribution),
-    Check(&'static str),
+    Check(ErrorKind, &'static str),
 
     /// The operand, through which no gradient passes.
     StopGradient,
@@ -121,6 +122,18 @@ pub struct Backward<'b, 'a> {
     pub result: Value<'b>,
     /// The gradient with respect to the result.
     pub gradient: Value<'b>,
+}
+
+impl<'b> Backward<'b, '_> {
+    /// The first `N` inputs.
+    pub fn inputs<const N: usize>(&self) -> [Value<'b>; N] {
+        std::array::from_fn(|i| self.inputs[i])
+    }
+
+    /// The first `N` saved tensors.
+    pub fn saved<const N: usize>(&self) -> [Value<'b>; N] {
+        std::array::from_fn(|i| self.saved[i])
+    }
 }
 
 type RuleFn = dyn for<'b> Fn(&Backward<'b, '_>) -> Values<'b> + Send + Sync;

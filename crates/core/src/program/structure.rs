@@ -26,6 +26,22 @@ impl<'b> Value<'b> {
         }
     }
 
+    pub fn flatten(self) -> Self {
+        self.reshape([self.shape().elements()])
+    }
+
+    /// A matrix whose columns are the axes from `split` on.
+    pub fn as_matrix(self, split: usize) -> Self {
+        let shape = self.shape();
+        self.reshape([shape[..split].iter().product(), shape[split..].iter().product()])
+    }
+
+    /// Inserts an axis of length one.
+    pub fn expand(self, axis: usize) -> Self {
+        let shape = self.shape();
+        self.reshape([&shape[..axis], &[1], &shape[axis..]].concat().as_slice())
+    }
+
     /// Axis `i` of the result is axis `axes[i]` of this value.
     pub fn permute(self, axes: &[usize]) -> Self {
         assert_eq!(axes.len(), self.rank(), "{axes:?} is not a permutation of {}", self.shape());
@@ -99,6 +115,18 @@ impl<'b> Value<'b> {
         self.slice(&self.window(axis, span))
     }
 
+    pub fn reverse(self, axis: usize) -> Self {
+        let length = self.dim(axis);
+        self.slice_axis(axis, Span { start: length.saturating_sub(1), length, step: -1 })
+    }
+
+    /// Repeats each element along an axis.
+    pub fn repeat(self, axis: usize, times: usize) -> Self {
+        let single = self.expand(axis + 1);
+        let repeated = single.broadcast_to(&single.shape().with(axis + 1, times));
+        repeated.reshape(self.shape().with(axis, self.dim(axis) * times))
+    }
+
     /// This value, with a window replaced by `update`, which broadcasts.
     pub fn overwrite(self, spans: &[Span], update: Self) -> Self {
         assert_eq!(self.dtype(), update.dtype(), "an overwrite keeps the dtype");
@@ -148,6 +176,11 @@ impl<'b> Value<'b> {
         assert_eq!(index.dtype(), DType::I64, "an index is I64");
         let shape = self.shape().with(axis, index.dim(axis));
         self.derive(Prim::Gather(axis), &[index.broadcast_to(&shape)], shape)
+    }
+
+    /// The slices along an axis at the positions that `index`, flattened, holds.
+    pub fn take(self, axis: usize, index: Self) -> Self {
+        self.gather(axis, index.along(axis, self.rank()))
     }
 
     /// This value, with `updates` stored or added as in [`crate::Kernel::Scatter`]. The index and the updates

@@ -139,8 +139,13 @@ fn a_launch_that_does_not_fit_its_kernel_is_an_error() {
 fn a_check_copies_its_flags_or_fails_with_its_message() {
     let check = |flags: &[u8]| {
         let output = [Array::dense(DType::Bool, [flags.len()])];
-        let outcome =
-            launch(&backend_for(0), &Kernel::Check("no"), &[Array::of(DType::Bool, flags)], &output, &[]);
+        let outcome = launch(
+            &backend_for(0),
+            &Kernel::Check(mxrs_core::ErrorKind::Mxnet, "no"),
+            &[Array::of(DType::Bool, flags)],
+            &output,
+            &[],
+        );
         outcome.map(|()| output[0].items::<u8>().to_vec()).map_err(|error| error.message().to_owned())
     };
     assert_eq!(check(&[1, 1, 1]), Ok(vec![1, 1, 1]));

@@ -15,7 +15,7 @@ pub(super) fn differentiable(instr: &Instr) -> Range<usize> {
         Prim::Unary(U::Sign | U::Floor | U::Ceil | U::Trunc | U::Round)
         | Prim::Binary(B::Equal | B::NotEqual | B::Less | B::LessEqual)
         | Prim::Reduce(ReduceOp::ArgMax | ReduceOp::ArgMin)
-        | Prim::Check(_)
+        | Prim::Check(..)
         | Prim::StopGradient => 0..0,
         Prim::Select => 1..3,
         Prim::Gather(_) => 0..1,

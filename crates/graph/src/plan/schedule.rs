@@ -181,7 +181,7 @@ impl Scheduler<'_> {
             Prim::Conv(conv, epilogue) => Kernel::Conv((**conv).clone(), *epilogue),
             Prim::Pool(pool) => Kernel::Pool((**pool).clone()),
             Prim::Random(distribution) => Kernel::Random(*distribution),
-            Prim::Check(message) => Kernel::Check(message),
+            Prim::Check(kind, message) => Kernel::Check(*kind, message),
             prim => unreachable!("{prim:?} is not a kernel"),
         };
         let operands = instr.operands.iter().enumerate();
