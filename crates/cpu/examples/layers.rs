@@ -11,9 +11,11 @@ use mxrs_core::{
 };
 use mxrs_cpu::Cpu;
 
-const TIME_PER_NETWORK: Duration = Duration::from_millis(1500);
+const TIME_PER_NETWORK: Duration = Duration::from_millis(1000);
 
-const NETWORKS: [(&str, fn(&mut Network)); 7] = [
+type Build = fn(&mut Network);
+
+const NETWORKS: [(&str, Build); 7] = [
     ("matmul", products),
     ("mlp_train", |network| {
         [784, 128, 64, 10].windows(2).for_each(|pair| network.train_dense(64, pair[0], pair[1]))

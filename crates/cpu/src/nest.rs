@@ -47,6 +47,11 @@ impl Nest {
         self.0.iter().map(|level| level.count).product()
     }
 
+    /// The strides, if there is only one loop.
+    pub fn as_line(&self) -> Option<Offsets> {
+        self.0[..3].iter().all(|outer| outer.count == 1).then_some(self.0[3].strides)
+    }
+
     /// Calls `body`, which should be `#[inline(always)]`, with the offsets of each step.
     #[inline(always)]
     pub fn for_each(&self, mut body: impl FnMut(Offsets)) {

@@ -49,6 +49,15 @@ impl Regions {
         self.list.last().map_or(0, |(end, _)| *end)
     }
 
+    /// From each position to the next, if they all lie on one line from the origin, and have one tap.
+    pub fn as_line(&self) -> Option<Offsets> {
+        let [(_, region)] = &self.list[..] else {
+            return None;
+        };
+        let is_plain = region.start == [0, 0] && region.taps.iter().all(|taps| taps.count == 1);
+        region.positions.as_line().filter(|_| is_plain)
+    }
+
     /// The taps of all positions together.
     pub fn taps(&self) -> usize {
         let taps = |Region { positions, taps: [z, y, x], .. }: &Region| {
@@ -94,6 +103,14 @@ impl<'a> Runs<'a> {
             region.positions.list(region.start, steps, &mut self.offsets);
             self.runs.push((region, listed..self.offsets.len()));
         }
+    }
+
+    /// For an input that has been copied, so that the positions lie `stride` apart from its start.
+    pub fn restride_input(&mut self, stride: usize) {
+        self.offsets
+            .iter_mut()
+            .enumerate()
+            .for_each(|(index, [input, _])| *input = (index * stride) as isize);
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&'a Region, &[Offsets])> {

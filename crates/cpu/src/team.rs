@@ -157,7 +157,9 @@ impl Team {
     fn recruit(&'static self, wanted: usize) -> usize {
         for seat in self.workers.load(Relaxed) + 1..wanted {
             let builder = thread::Builder::new().name(format!("mxnet-cpu-{seat}"));
-            let Ok(worker) = builder.spawn(move || self.serve(seat)) else { return seat };
+            let Ok(worker) = builder.spawn(move || self.serve(seat)) else {
+                return seat;
+            };
             self.seats[seat].worker.get_or_init(|| worker.thread().clone());
             self.workers.store(seat, Relaxed);
         }

@@ -72,7 +72,9 @@ impl Sweep {
             count: part.len(),
         };
         let reads = !outputs.is_empty() && !taps.is_empty();
-        let used = |condition: bool, value: i128| if reads && condition { value as isize } else { 0 };
+        let used = |condition: bool, value: i128| {
+            if reads && condition { value as isize } else { 0 }
+        };
         let skipped = outputs.start as i128 * self.input_per_output + taps.start as i128 * self.input_per_tap;
         Stretch {
             outputs: some(self.outputs, &outputs),
@@ -107,7 +109,7 @@ fn gcd(a: usize, b: usize) -> usize {
 }
 
 impl Axis {
-    const POINT: Self = Self { x_len: 1, y_len: 1, size: 1, stride: 1, dilation: 1, padding: 0 };
+    pub const POINT: Self = Self { x_len: 1, y_len: 1, size: 1, stride: 1, dilation: 1, padding: 0 };
 
     fn forward_sweep(&self) -> Sweep {
         Sweep {

@@ -47,7 +47,7 @@ impl<L: Lanes> Packing for ByTap<L> {
     }
 
     fn format(&self) -> Vec<usize> {
-        self.weights.format([1, self.width, 0])
+        self.weights.format("depthwise", &[self.width])
     }
 
     unsafe fn pack_all(&self, weights: Shared<L::Item>, packed: Shared<L::Item>) -> Result<()> {

@@ -7,7 +7,8 @@ use smallvec::SmallVec;
 use super::gradient::{Cuts, Method, Portion};
 use crate::lanes::Lanes;
 use crate::matmul::epilogue::Finish;
-use crate::matmul::tile::{Lookahead, Multiplication, TILE_ROWS};
+use crate::matmul::lookahead::{Area, Lookahead};
+use crate::matmul::tile::{self, Multiplication, TILE_ROWS};
 use crate::matmul::weights::Weights;
 use crate::nest::{Loop, Nest, Offsets};
 use crate::window::{Axis, Geometry, Stretch, combinations};
@@ -133,6 +134,20 @@ impl Dense {
         };
         Self { chunks, cuts }
     }
+
+    /// The part of `x` that lies, in proportion, where a chunk does in `dy`.
+    fn x_area<T>(&self, portion: &Portion<T>, chunk: usize) -> Area {
+        let Geometry { x_channels, axes, .. } = self.chunks.geometry;
+        let ratio: f64 = axes.iter().map(|axis| axis.x_len as f64 / axis.y_len as f64).product();
+        let span = self.chunks.span(chunk);
+        let [first, pixels] = [span.start, span.len()].map(|pixels| (pixels as f64 * ratio) as usize);
+        Area::strided(
+            portion.x.wrapping_add(first * x_channels),
+            portion.channels,
+            x_channels as isize,
+            pixels,
+        )
+    }
 }
 
 impl<L: Lanes> Method<L> for Dense {
@@ -150,6 +165,15 @@ impl<L: Lanes> Method<L> for Dense {
         unsafe { sums.write_bytes(0, portion.channels * taps * width) };
         for chunk in portion.chunks.clone() {
             let span = self.chunks.span(chunk);
+            let next = match chunk + 1 < portion.chunks.end {
+                true => [
+                    dy.area(portion.dy, [self.chunks.span(chunk + 1), 0..columns]),
+                    self.x_area(portion, chunk + 1),
+                ],
+                false => [portion.destination, Area::default()],
+            };
+            let mut lookahead =
+                Lookahead::new(next, tile::steps(portion.channels * taps, span.len()) * 3 / 4);
             let panel = if [columns, y_channels] == [width; 2] {
                 portion.dy.wrapping_add(span.start * width)
             } else {
@@ -176,7 +200,7 @@ impl<L: Lanes> Method<L> for Dense {
                         finish: Finish::NOTHING,
                     };
                     // SAFETY: a piece reaches only what exists, and the panel has whole vectors.
-                    unsafe { multiplication.run(lanes, &mut Lookahead::idle(panel)) };
+                    unsafe { multiplication.run(lanes, &mut lookahead) };
                 }
             }
         }

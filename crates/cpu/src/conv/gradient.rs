@@ -9,6 +9,7 @@ use std::ops::Range;
 use mxrs_core::{Compiled, Executable, KernelCall, Launch, Result};
 
 use crate::lanes::Lanes;
+use crate::matmul::lookahead::Area;
 use crate::matmul::transpose::Transposition;
 use crate::operand::Operand;
 use crate::team;
@@ -38,6 +39,8 @@ pub struct Portion<T> {
     pub first_column: usize,
     pub columns: usize,
     pub chunks: Range<usize>,
+    /// Where the sums will go, to be fetched meanwhile.
+    pub destination: Area,
 }
 
 pub trait Method<L: Lanes>: Send + Sync + 'static {
@@ -84,6 +87,8 @@ impl<L: Lanes> Executable for Gradient<L> {
             let (panel, block) = (part / channels.count, channels.get(part % channels.count));
             let (group, panel) = (panel / columns.count, columns.get(panel % columns.count));
             let first_filter = group * columns.len + panel.start;
+            let gradient = split.checked_sub(1).map_or(dw.get(), |index| partials.area(index));
+            let target = gradient.wrapping_add(first_filter * filter_len + block.start * taps);
             let portion = Portion {
                 x: x.get().wrapping_add(group * channels.len + block.start),
                 dy: dy.get().wrapping_add(first_filter),
@@ -91,15 +96,15 @@ impl<L: Lanes> Executable for Gradient<L> {
                 first_column: panel.start,
                 columns: panel.len(),
                 chunks: even_piece(chunks, splits, split),
+                destination: Area::strided(target, block.len() * taps, filter_len as isize, panel.len()),
             };
-            let (sums, gradient) =
-                (scratch.area(seat), split.checked_sub(1).map_or(dw.get(), |index| partials.area(index)));
+            let sums = scratch.area(seat);
             let transposition = Transposition {
                 source: sums,
                 row_stride: columns.size as isize,
                 rows: block.len() * taps,
                 columns: panel.len(),
-                target: gradient.wrapping_add(first_filter * filter_len + block.start * taps),
+                target,
                 period: 1,
                 strides: [filter_len, 0],
                 pad: false,

@@ -3,14 +3,16 @@
 mod depthwise;
 mod direct_gradient;
 mod gradient;
+mod winograd;
 
 use mxrs_core::{Compiled, Conv, ConvRole, Epilogue, Error, KernelCall, Layout, Result};
 use smallvec::smallvec;
 
 use crate::isa::Isa;
 use crate::lanes::{ForLanes, Lanes};
+use crate::matmul::batch::{BatchAxis, Origin};
 use crate::matmul::epilogue::EpilogueOperands;
-use crate::matmul::product::{BatchAxis, Origin, Product};
+use crate::matmul::product::Product;
 use crate::matmul::weights::Weights;
 use crate::window::Geometry;
 
@@ -32,7 +34,9 @@ pub fn compile(isa: Isa, conv: &Conv, epilogue: &Epilogue, call: &KernelCall<'_>
 }
 
 fn has_filters_for(w: &Layout, conv: &Conv, geometry: &Geometry) -> bool {
-    let [filters, channels, size @ ..] = &w.shape[..] else { return false };
+    let [filters, channels, size @ ..] = &w.shape[..] else {
+        return false;
+    };
     (*filters == geometry.y_channels && conv.groups > 0 && filters.is_multiple_of(conv.groups))
         && channels.checked_mul(conv.groups) == Some(geometry.x_channels)
         && size == &conv.window.size[..]
@@ -53,17 +57,25 @@ impl ForLanes for Convolution<'_> {
         let (channels, filters, taps) =
             (geometry.x_channels / groups, geometry.y_channels / groups, geometry.taps());
         let is_depthwise = (channels, filters) == (1, 1);
+        // Double precision is asked for when accuracy matters most.
+        let allows_winograd = const { size_of::<L::Item>() == size_of::<f32>() };
+        let winograd =
+            (groups == 1).then(|| winograd::Problem::new(&geometry, role, call.steady_weights)).flatten();
         if role == ConvRole::Filter {
-            return Ok(if is_depthwise {
-                gradient::compile(lanes, direct_gradient::Depthwise::new::<L>(&geometry), call)
-            } else {
-                gradient::compile(lanes, direct_gradient::Dense::new::<L>(&geometry, groups), call)
+            return Ok(match winograd {
+                Some(problem) if allows_winograd => problem.compile_gradient(lanes, call),
+                _ if is_depthwise => {
+                    gradient::compile(lanes, direct_gradient::Depthwise::new::<L>(&geometry), call)
+                }
+                _ => gradient::compile(lanes, direct_gradient::Dense::new::<L>(&geometry, groups), call),
             });
         }
 
-        let rows = if role == ConvRole::Forward { geometry.forward() } else { geometry.adjoint() };
+        let rows = || {
+            if role == ConvRole::Forward { geometry.forward() } else { geometry.adjoint() }
+        };
         if is_depthwise {
-            return Ok(depthwise::compile(lanes, call, rows, [groups, taps], epilogue));
+            return Ok(depthwise::compile(lanes, call, rows(), [groups, taps], epilogue));
         }
         let (along_channels, along_filters) =
             ((channels, taps as isize), (filters, (channels * taps) as isize));
@@ -73,10 +85,13 @@ impl ForLanes for Convolution<'_> {
             (along_filters, along_channels)
         };
         let weights = Weights { depth, columns, taps, depth_stride, column_stride };
+        if allows_winograd && let Some(problem) = winograd {
+            return Ok(problem.compile(lanes, weights, epilogue, call));
+        }
         let group_len = (filters * channels * taps) as isize;
         let strides =
             Origin { input: depth as isize, weights: group_len, output: columns as isize, channel: columns };
         let batch = smallvec![BatchAxis { count: groups, strides }];
-        Ok(Product { batch, rows, input_stride: 1, weights, epilogue }.compile(lanes, call))
+        Ok(Product { batch, rows: rows(), input_stride: 1, weights, epilogue }.compile(lanes, call))
     }
 }

@@ -3,8 +3,8 @@
 
 use mxrs_core::{Compiled, Executable, KernelCall, Launch, PerAxis, Result};
 
+use super::batch::{BatchAxis, Origin};
 use super::epilogue::{EpilogueOperands, Finish};
-use super::product::{BatchAxis, Origin};
 use crate::lanes::{Float, Lanes, Part};
 use crate::operand::Operand;
 use crate::team;

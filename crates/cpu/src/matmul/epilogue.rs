@@ -18,7 +18,9 @@ impl EpilogueOperands {
         let output = &call.outputs[0];
         let mut layouts = call.inputs[2..].iter();
         let mut next = |present: bool, per_channel: bool| {
-            let Some(layout) = present.then(|| layouts.next()) else { return Ok(None) };
+            let Some(layout) = present.then(|| layouts.next()) else {
+                return Ok(None);
+            };
             let layout =
                 layout.filter(|layout| layout.dtype == output.dtype).filter(|layout| match per_channel {
                     true => layout.shape.elements() == channels && layout.is_row_major(),
@@ -76,7 +78,6 @@ impl<T: Float> Finish<T> {
         }
     }
 
-    #[inline(always)]
     pub fn residual(&self) -> Option<*const T> {
         self.residual.map(|residual| residual.get().cast_const())
     }

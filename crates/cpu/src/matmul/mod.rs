@@ -1,8 +1,11 @@
 //! Matrix products, and the parts of them that convolutions use too.
 
+pub mod batch;
 mod dots;
 pub mod epilogue;
 pub mod grid;
+pub mod lookahead;
+mod panels;
 pub mod product;
 pub mod tile;
 pub mod transpose;
@@ -10,9 +13,10 @@ pub mod weights;
 
 use mxrs_core::{Compiled, Epilogue, Error, KernelCall, Layout, PerAxis, Result};
 
+use self::batch::{BatchAxis, Origin};
 use self::dots::{Dots, Lines};
 use self::epilogue::EpilogueOperands;
-use self::product::{BatchAxis, Origin, Product};
+use self::product::Product;
 use self::weights::Weights;
 use crate::isa::Isa;
 use crate::lanes::{ForLanes, Lanes};
@@ -48,8 +52,9 @@ impl ForLanes for MatMul<'_> {
         let (a, b, c) = (&call.inputs[0], &call.inputs[1], &call.outputs[0]);
         let (row_axis, column_axis) = (c.shape.rank() - 2, c.shape.rank() - 1);
         let (m, depth, n) = (c.shape[row_axis], b.shape[row_axis], c.shape[column_axis]);
-        let stride =
-            |layout: &Layout, axis: usize| if layout.shape[axis] > 1 { layout.strides[axis] } else { 1 };
+        let stride = |layout: &Layout, axis: usize| {
+            if layout.shape[axis] > 1 { layout.strides[axis] } else { 1 }
+        };
         let epilogue = EpilogueOperands::new(epilogue, call, n)?;
         let mut batch: PerAxis<BatchAxis> = (0..row_axis)
             .filter(|&axis| c.shape[axis] > 1)

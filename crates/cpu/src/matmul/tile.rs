@@ -4,11 +4,11 @@
 //! pixels of an image, or the taps of a filter. The panel is read a vector at a time.
 
 use super::epilogue::{Finish, add_row, load_row, store_row};
-use crate::lanes::{Lanes, Part, prefetch};
+use super::lookahead::Lookahead;
+use crate::lanes::{Lanes, Part};
 use crate::nest::{Nest, Offsets};
 
 pub const TILE_ROWS: usize = 6;
-const CACHE_LINE: usize = 64;
 
 /// For each row `[i, o]` and each column `c`: `output[o + c] = Σ input[i + a] * panel[b + c]`, over the steps
 /// `[a, b]` of `depth`.
@@ -25,24 +25,9 @@ pub struct Multiplication<'a, T> {
     pub finish: Finish<T>,
 }
 
-/// Memory that is needed next. It is fetched bit by bit, while the arithmetic hides the wait.
-#[derive(Clone, Copy)]
-pub struct Lookahead {
-    next: *const u8,
-    bytes_per_step: usize,
-}
-
-impl Lookahead {
-    /// Fetches nothing new, given an address that is in use anyway.
-    pub fn idle<T>(in_use: *const T) -> Self {
-        Self { next: in_use.cast(), bytes_per_step: 0 }
-    }
-
-    /// Fetches a panel of this width in the time that `rows` take with one of the same size.
-    pub fn panel<T>(panel: *const T, width: usize, rows: usize) -> Self {
-        let bytes_per_step = (width * size_of::<T>()).div_ceil(rows.div_ceil(TILE_ROWS));
-        Self { next: panel.cast(), bytes_per_step: bytes_per_step.min(2 * CACHE_LINE) }
-    }
+/// About how many steps the micro-kernel takes for so many rows.
+pub fn steps(rows: usize, depth: usize) -> usize {
+    rows.div_ceil(TILE_ROWS) * depth
 }
 
 impl<T> Multiplication<'_, T> {
@@ -107,19 +92,15 @@ unsafe fn tile<L: Lanes, const ROWS: usize, const VECTORS: usize>(
     let (mut inputs, mut outputs) = ([job.input; ROWS], [0; ROWS]);
     for (row, &[input, output]) in rows[..ROWS].iter().enumerate() {
         (inputs[row], outputs[row]) = (job.input.wrapping_offset(input), output);
-        for column in (0..VECTORS * L::LEN).step_by(CACHE_LINE / size_of::<L::Item>()) {
-            prefetch(job.output.wrapping_offset(output).wrapping_add(column));
-            if let Some(residual) = job.finish.residual() {
-                prefetch(residual.wrapping_offset(output).wrapping_add(column));
-            }
-        }
     }
 
     let mut sums = [[lanes.zero(); VECTORS]; ROWS];
-    let (panel, Lookahead { mut next, bytes_per_step }) = (job.panel, *lookahead);
+    let (panel, mut cursor) = (job.panel, lookahead.resume());
     job.depth.for_each(
         #[inline(always)]
         |[in_input, in_panel]| {
+            // This branches, and so comes first: between the loads and their use it would exhaust the registers.
+            lookahead.step(&mut cursor);
             // SAFETY: as for `Multiplication::run`.
             let weights = unsafe { load_row::<L, VECTORS>(lanes, panel.offset(in_panel), Part::WHOLE) };
             for (row, input) in sums.iter_mut().zip(&inputs) {
@@ -129,11 +110,9 @@ unsafe fn tile<L: Lanes, const ROWS: usize, const VECTORS: usize>(
                     *sum = lanes.mul_add(item, *weight, *sum);
                 }
             }
-            prefetch(next);
-            next = next.wrapping_add(bytes_per_step);
         },
     );
-    lookahead.next = next;
+    lookahead.pause(cursor);
 
     // SAFETY: as for `Multiplication::run`.
     unsafe {

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use mxrs_core::{Executable, Launch, Layout, Packer, Result};
 
+use super::lookahead::Area;
 use super::transpose::Transposition;
 use crate::lanes::{Float, Lanes};
 use crate::operand::{Operand, Shared};
@@ -25,10 +26,25 @@ impl Weights {
         Blocks::new(self.columns, L::TILE_VECTORS * L::LEN, L::LEN)
     }
 
-    /// Identifies these weights in an arrangement, whose first number tells its kind from every other.
-    pub fn format(&self, arrangement: [usize; 3]) -> Vec<usize> {
+    /// Identifies these weights in the arrangement of this name, with these parameters.
+    pub fn format(&self, name: &str, parameters: &[usize]) -> Vec<usize> {
         let Self { depth, columns, taps, depth_stride, column_stride } = *self;
-        [&arrangement[..], &[depth, columns, taps, depth_stride as usize, column_stride as usize]].concat()
+        let matrix = [depth, columns, taps, depth_stride as usize, column_stride as usize];
+        name.bytes().map(usize::from).chain(matrix).chain(parameters.iter().copied()).collect()
+    }
+
+    /// What [`Self::pack`] reads for this part.
+    pub fn area<T>(&self, origin: *const T, [depth, columns]: [Range<usize>; 2]) -> Area {
+        let Self { taps, depth_stride, column_stride, .. } = *self;
+        let start = origin
+            .wrapping_offset(depth.start as isize * depth_stride + columns.start as isize * column_stride);
+        if column_stride == taps as isize {
+            Area::strided(start, columns.len() * taps, depth_stride, depth.len())
+        } else if depth_stride == taps as isize {
+            Area::strided(start, depth.len() * taps, column_stride, columns.len())
+        } else {
+            Area::default()
+        }
     }
 
     /// Copies part of the matrix to `[tap][depth][width]`, with zeros up to the end of the last vector.

@@ -109,6 +109,21 @@ fn layers_of_many_blocks_convolve() {
     layers.iter().for_each(|layer| layer.check(dice, 0.0));
 }
 
+/// Layers for which Winograd's method is chosen, with small tiles and with large, so that results are rounded.
+#[test]
+fn wide_3x3_layers_convolve() {
+    let dice = &mut Dice::new(9);
+    for _ in 0..30 {
+        let mut slide = Slide::plane([dice.between(3, 15), dice.between(3, 15)], 3, 1, dice.between(0, 2));
+        slide.y_lens[0] += dice.pick(&[0, 0, 0, 5]);
+        let [channels, filters] = [(); 2].map(|()| dice.pick(&[32, 48, 64, 80]));
+        Layer::dense(slide, dice.between(1, 3), channels, filters).check(dice, 1e-5);
+    }
+    Layer::dense(Slide::plane([4, 4], 3, 1, 1), 8, 160, 144).check(dice, 1e-5);
+    Layer::dense(Slide::plane([6, 6], 3, 1, 1), 1, 256, 272).check(dice, 1e-5);
+    Layer::dense(Slide::plane([30, 41], 3, 1, 1), 2, 64, 64).check(dice, 1e-5);
+}
+
 #[test]
 fn enormous_parameters_do_not_overflow() {
     let dice = &mut Dice::new(6);

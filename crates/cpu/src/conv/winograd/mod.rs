@@ -1,0 +1,105 @@
+//! Winograd's method for 3×3 filters with stride one: a tile of 4×4 outputs takes 36 multiplications instead of
+//! 144, and one of 2×2 takes 16 instead of 36. The transformed filters are larger by 36 or 16 to 9.
+
+mod filters;
+mod forward;
+mod gradient;
+mod tiling;
+mod transform;
+
+use mxrs_core::{Compiled, ConvRole, KernelCall};
+
+use self::gradient::Gradient;
+use self::tiling::Images;
+use crate::lanes::{Lanes, MOST_LANES};
+use crate::matmul::epilogue::EpilogueOperands;
+use crate::matmul::weights::Weights;
+use crate::window::{Axis, Geometry};
+
+/// With fewer channels, the transforms cost more than they save.
+const FEWEST_CHANNELS: usize = 32;
+
+/// Costs, in multiplications: of transforming one value of an image, of transforming one weight, and of
+/// fetching one weight from memory.
+const IMAGE_COST: f64 = 12.0;
+const FILTER_COST: f64 = 18.0;
+const FETCH_COST: f64 = 26.0;
+
+/// A convolution that is quicker by this method.
+pub struct Problem {
+    batch: usize,
+    input: Images,
+    output: Images,
+    is_adjoint: bool,
+    has_large_tiles: bool,
+}
+
+impl Problem {
+    /// `geometry` must have one group.
+    pub fn new(geometry: &Geometry, role: ConvRole, steady_weights: bool) -> Option<Self> {
+        let Geometry { batch, x_channels, y_channels, axes: [depth, height, width] } = *geometry;
+        let fits = |axis: &Axis| (axis.size, axis.stride, axis.dilation) == (3, 1, 1) && axis.padding <= 2;
+        let suits = |channels: usize| channels >= FEWEST_CHANNELS && channels.is_multiple_of(MOST_LANES);
+        if !(depth == Axis::POINT && fits(&height) && fits(&width) && suits(x_channels) && suits(y_channels))
+        {
+            return None;
+        }
+        let axes = [height, width];
+        let x = Images { lens: axes.map(|axis| axis.x_len), channels: x_channels, margins: [0, 0] };
+        let y = Images { lens: axes.map(|axis| axis.y_len), channels: y_channels, margins: [0, 0] };
+        let (padding, is_adjoint) = (axes.map(|axis| axis.padding as isize), role == ConvRole::Data);
+        let (input, output) = match is_adjoint {
+            false => (Images { margins: padding, ..x }, y),
+            true => (Images { margins: padding.map(|padding| 2 - padding), ..y }, x),
+        };
+
+        // For one pair of channels. Steady weights arrive while the arithmetic goes on.
+        let with_weights = |arithmetic: f64, weights: f64| match steady_weights {
+            true => arithmetic.max(weights * FETCH_COST),
+            false => arithmetic + weights * FILTER_COST,
+        };
+        let links =
+            |axis: &Axis| axis.forward_by_tap().iter().map(|tap| tap.outputs.count as f64).sum::<f64>();
+        let direct = with_weights(batch as f64 * links(&height) * links(&width), 9.0);
+        let [small, large] = [2, 4].map(|tile| {
+            let tiles = output.lens.iter().fold(batch as f64, |tiles, len| tiles * len.div_ceil(tile) as f64);
+            let points = ((tile + 2) * (tile + 2)) as f64;
+            let transforms = IMAGE_COST / x_channels as f64 + IMAGE_COST / y_channels as f64;
+            with_weights(points * tiles * (1.1 + transforms), points)
+        });
+        (small.min(large) < direct && is_allowed()).then_some(Self {
+            batch,
+            input,
+            output,
+            is_adjoint,
+            has_large_tiles: large < small,
+        })
+    }
+
+    /// For [`ConvRole::Forward`] and [`ConvRole::Data`].
+    pub fn compile<L: Lanes>(
+        &self,
+        lanes: L,
+        weights: Weights,
+        epilogue: EpilogueOperands,
+        call: &KernelCall<'_>,
+    ) -> Compiled {
+        match self.has_large_tiles {
+            true => forward::compile::<L, 4>(lanes, self, weights, epilogue, call),
+            false => forward::compile::<L, 2>(lanes, self, weights, epilogue, call),
+        }
+    }
+
+    /// For [`ConvRole::Filter`].
+    pub fn compile_gradient<L: Lanes>(&self, lanes: L, call: &KernelCall<'_>) -> Compiled {
+        match self.has_large_tiles {
+            true => super::gradient::compile(lanes, Gradient::<L, 4>::new(self), call),
+            false => super::gradient::compile(lanes, Gradient::<L, 2>::new(self), call),
+        }
+    }
+}
+
+/// The method rounds a few times worse than direct summation, and spreads an infinity or a NaN over a tile.
+fn is_allowed() -> bool {
+    std::env::var_os("MXNET_CPU_WINOGRAD").is_none_or(|value| value != "0")
+}
