@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use mxrs_core::{DType, Error, Fact, ParamValue, PartialShape, Result};
+use mxrs_core::{DType, Error, Fact, ParamValue, PartialShape, Result, TensorType};
 
 use crate::{Graph, GraphNode};
 
@@ -18,6 +18,7 @@ impl Graph {
         let mut consumers = vec![Vec::new(); self.nodes.len()];
         for (index, node) in self.nodes.iter().enumerate() {
             node.inputs.iter().for_each(|port| consumers[port.node].push(index));
+            facts[index].iter().try_for_each(check_addressable).map_err(|error| node.blame(error))?;
         }
         let mut pending = Worklist::of_all(self.nodes.len());
         let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
@@ -49,6 +50,12 @@ impl Graph {
         }
         Ok(())
     }
+}
+
+/// Operators multiply lengths freely, so they must never see a shape that is too large to address.
+fn check_addressable(fact: &Fact) -> Result<()> {
+    let lengths = fact.shape.dims().into_iter().flatten().map(|dim| dim.unwrap_or(1));
+    TensorType::checked(DType::U8, lengths.collect()).map(drop)
 }
 
 impl GraphNode {
@@ -150,6 +157,8 @@ mod tests {
         let sum = apply("elemwise_add", "sum", &[], &[&Symbol::variable("a"), &Symbol::variable("b")]);
         let error = infer(&sum, &[("a", shape(&[2])), ("b", shape(&[3]))]).unwrap_err();
         assert!(error.message().starts_with("operator 'sum' (elemwise_add): "), "{error}");
+        let error = infer(&sum, &[("b", shape(&[1 << 40, 1 << 40]))]).unwrap_err();
+        assert!(error.message().starts_with("variable 'b': ") && error.message().contains("too large"));
     }
 
     #[test]
