@@ -1,4 +1,6 @@
-//! CachedOp: a whole graph, called like one operator.
+//! CachedOp.
+//!
+//! One runs a whole graph, and is called like one operator.
 
 use std::ffi::{c_char, c_int};
 use std::ptr::null_mut;

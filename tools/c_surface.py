@@ -1,0 +1,45 @@
+"""Reads the exported functions out of the library's source."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+_FUNCTION = re.compile(
+    r'(?P<doc>(?:^///.*\n)+)(?:^#\[.*\n)+^pub (?:unsafe )?extern "C" fn (?P<name>\w+)\('
+    r"(?P<rest>(?:.*\n)+?)^}\n",
+    re.MULTILINE,
+)
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    #: The first line of its file's comment.
+    family: str
+    built: bool
+    #: What its comment says that it cannot do yet, if anything.
+    limit: str
+
+
+def functions() -> list[Function]:
+    found = []
+    for path in sorted((ROOT / "src").rglob("*.rs")):
+        source = path.read_text(encoding="utf-8")
+        family = source.partition("\n")[0].removeprefix("//! ").removesuffix(".")
+        matches = list(_FUNCTION.finditer(source))
+        if len(matches) != source.count("no_mangle"):
+            raise SystemExit(f"{path}: an exported function has no doc comment, or an unusual form")
+        for match in matches:
+            doc = " ".join(match["doc"].replace("///", "").split())
+            built = "not_built(" not in match["rest"]
+            found.append(Function(match["name"], family, built, doc.partition("Limit: ")[2]))
+    return found
+
+
+if __name__ == "__main__":
+    # ctests includes this, to call every function that is not built.
+    for function in functions():
+        if not function.built:
+            print(f"UNBUILT({function.name})")
