@@ -1,0 +1,55 @@
+# Builds every test against our headers and against the wheel's, and runs each build on both libraries.
+#
+#   make -C ctests LIBRARY=/path/to/our/libmxnet.so WHEEL=/path/to/site-packages/mxnet
+#
+# Tests named strict_* ask for what only our library gives, so they run on ours alone.
+
+LIBRARY ?= ../target/release/libmxnet.so
+BUILD ?= ../build/ctests
+PYTHON ?= python3
+ifndef WHEEL
+$(error set WHEEL to the folder of the installed mxnet package)
+endif
+
+WARNINGS = -Wall -Wextra -Werror
+CFLAGS = -std=c11 -D_GNU_SOURCE -g $(WARNINGS)
+CXXFLAGS = -std=c++17 -g $(WARNINGS)
+LDLIBS = -L$(dir $(LIBRARY)) -lmxnet -lm -pthread
+
+include_ours = ../include
+include_wheel = $(WHEEL)/include
+
+TESTS = $(basename $(wildcard *.c *.cc))
+PROGRAMS = $(foreach headers,ours wheel,$(addprefix $(BUILD)/$(headers)/,$(TESTS)))
+SHARED = $(wildcard *.h) $(shell find ../include -name '*.h') Makefile
+
+.PHONY: test every-function-is-called
+test: every-function-is-called
+	@set -e; for program in $(PROGRAMS); do \
+	  echo "$$program on our library"; \
+	  LD_LIBRARY_PATH=$(dir $(LIBRARY)) $$program $(LIBRARY) $(BUILD); \
+	  case $${program##*/} in strict_*) continue;; esac; \
+	  echo "$$program on the wheel's"; \
+	  LD_LIBRARY_PATH=$(WHEEL) $$program $(WHEEL)/libmxnet.so $(BUILD); \
+	done
+
+every-function-is-called: $(PROGRAMS)
+	@nm -D --undefined-only --format=just-symbols $(PROGRAMS) > $(BUILD)/called
+	@nm -D --defined-only --format=just-symbols $(LIBRARY) > $(BUILD)/exported
+	@if grep -vxFf $(BUILD)/called $(BUILD)/exported; then echo "No test calls those."; exit 1; fi
+
+define rules_for_headers
+$(BUILD)/$(1)/%: %.c $(SHARED)
+	@mkdir -p $$(@D)
+	$(CC) $(CFLAGS) -isystem $(include_$(1)) $$< -o $$@ $(LDLIBS)
+$(BUILD)/$(1)/%: %.cc $(SHARED) $(BUILD)/unbuilt.inc
+	@mkdir -p $$(@D)
+	$(CXX) $(CXXFLAGS) -isystem $(include_$(1)) -I$(BUILD) $$< -o $$@ $(LDLIBS)
+endef
+$(foreach headers,ours wheel,$(eval $(call rules_for_headers,$(headers))))
+
+$(BUILD)/unbuilt.inc: ../tools/c_surface.py $(shell find ../src -name '*.rs')
+	@mkdir -p $(@D)
+	$(PYTHON) $< > $@
+
+.DELETE_ON_ERROR:
