@@ -21,7 +21,8 @@ pub unsafe extern "C" fn MXGetEnv(name: *const c_char, value: *mut *const c_char
     })
 }
 
-/// Sets an environment variable, or removes it if `value` is null. No other thread may be using the environment.
+/// Sets an environment variable, or removes it if `value` is null. No other thread may be using the
+/// environment.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXSetEnv(name: *const c_char, value: *const c_char) -> c_int {
     guard(|| {

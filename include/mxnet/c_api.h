@@ -319,7 +319,8 @@ int MXAutogradMarkVariables(uint32_t count,
                             NDArrayHandle *gradients);
 
 /**
- * Differentiates `heads`, each weighted by its head gradient, or by ones where that or the whole list is null.
+ * Differentiates `heads`, each weighted by its head gradient, or by ones where that or the whole list is
+ * null.
  *
  * Without `variables`, the results go to the gradient arrays of all marked variables. With them, `gradients`
  * receives a new array for each. The tape is cleared unless `retain_graph`, and this pass is itself recorded
@@ -1000,8 +1001,9 @@ int MXOptimizeForBackend(SymbolHandle symbol,
                          char ***new_aux_names_handle);
 
 /**
- * Calls an operator, with parameters as text. If `*outputs` is null, it receives a list of `*num_outputs` new
- * arrays. Otherwise it is a list of that many arrays to fill. Errors in the data are raised by a later wait.
+ * Calls an operator, with parameters as text. If `*outputs` is null, it receives a list of `*num_outputs`
+ * new arrays. Otherwise it is a list of that many arrays to fill. Errors in the data are raised by a later
+ * wait.
  */
 MXNET_DLL
 int MXImperativeInvoke(AtomicSymbolCreator creator,
@@ -1426,8 +1428,9 @@ MXNET_DLL int MXNDArrayAt64(NDArrayHandle array, int64_t index, NDArrayHandle *o
 MXNET_DLL int MXNDArrayAt(NDArrayHandle array, uint32_t index, NDArrayHandle *out);
 
 /**
- * A view under another shape. `dims` may hold the codes of the `Reshape` operator: 0 keeps a length, -1 infers
- * one, -2 keeps the rest, -3 merges two, and -4 splits one. They match axes from the right if `reverse`.
+ * A view under another shape. `dims` may hold the codes of the `Reshape` operator: 0 keeps a length, -1
+ * infers one, -2 keeps the rest, -3 merges two, and -4 splits one. They match axes from the right if
+ * `reverse`.
  */
 MXNET_DLL
 int MXNDArrayReshape64(NDArrayHandle array,
@@ -2060,9 +2063,9 @@ MXNET_DLL int MXSymbolSaveToFile(SymbolHandle symbol, const char *path);
 /**
  * Infers the shapes of a symbol's arguments, outputs and auxiliary states.
  *
- * Given shape `i` runs from `lengths[starts[i]]` to before `lengths[starts[i + 1]]`. It belongs to the variable
- * `keys[i]`, or to argument `i` if `keys` is null. An unknown rank or length is 0, or -1 under NumPy shape
- * semantics. `complete` says whether every shape in the graph is now known.
+ * Given shape `i` runs from `lengths[starts[i]]` to before `lengths[starts[i + 1]]`. It belongs to the
+ * variable `keys[i]`, or to argument `i` if `keys` is null. An unknown rank or length is 0, or -1 under
+ * NumPy shape semantics. `complete` says whether every shape in the graph is now known.
  */
 MXNET_DLL
 int MXSymbolInferShapeEx(SymbolHandle symbol,
@@ -2184,8 +2187,8 @@ int MXSymbolInferShapePartial(SymbolHandle symbol,
 /**
  * Infers the dtypes of a symbol's arguments, outputs and auxiliary states.
  *
- * `dtypes[i]` belongs to the variable `keys[i]`, or to argument `i` if `keys` is null. An unknown dtype is -1.
- * `complete` says whether every dtype in the graph is now known.
+ * `dtypes[i]` belongs to the variable `keys[i]`, or to argument `i` if `keys` is null. An unknown dtype is
+ * -1. `complete` says whether every dtype in the graph is now known.
  */
 MXNET_DLL
 int MXSymbolInferType(SymbolHandle symbol,

@@ -22,11 +22,10 @@ extern "C" {
 MXNET_DLL int MXGetEnv(const char *name, const char **value);
 
 /**
- * Sets an environment variable, or removes it if `value` is null. No other thread may be using the environment.
+ * Sets an environment variable, or removes it if `value` is null. No other thread may be using the
+ * environment.
  */
-MXNET_DLL
-int MXSetEnv(const char *name,
-             const char *value);
+MXNET_DLL int MXSetEnv(const char *name, const char *value);
 
 /**
  * Partitions a graph around the named operators.

@@ -1,5 +1,5 @@
 /*
- * Inference with a saved model. A function returns 0, or -1 after which MXGetLastError says why.
+ * Running a saved model. A function returns 0, or -1 after which MXGetLastError says why.
  */
 
 #ifndef MXNET_C_PREDICT_API_H_

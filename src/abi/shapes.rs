@@ -34,7 +34,8 @@ pub fn encode<Rank: Width, Length: Width>(
         shape.dims().into_iter().flatten().map(|&dim| narrow(dim, numpy_shape)).collect();
     rank.zip(lengths).ok_or_else(|| {
         Error::new(format!(
-            "the shape {shape} does not fit 32 bits: use the *64 functions, or from Python set MXNET_INT64_TENSOR_SIZE=1"
+            "the shape {shape} does not fit 32 bits: use the *64 functions, \
+             or from Python set MXNET_INT64_TENSOR_SIZE=1"
         ))
     })
 }

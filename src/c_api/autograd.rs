@@ -75,7 +75,8 @@ pub unsafe extern "C" fn MXAutogradMarkVariables(
     })
 }
 
-/// Differentiates `heads`, each weighted by its head gradient, or by ones where that or the whole list is null.
+/// Differentiates `heads`, each weighted by its head gradient, or by ones where that or the whole list is
+/// null.
 ///
 /// Without `variables`, the results go to the gradient arrays of all marked variables. With them, `gradients`
 /// receives a new array for each. The tape is cleared unless `retain_graph`, and this pass is itself recorded

@@ -49,15 +49,27 @@ fn is_enabled(feature: &CStr) -> bool {
         // Sizes are always 64-bit, but a frontend that is told so loses bfloat16.
         b"INT64_TENSOR_SIZE" => std::env::var_os("MXNET_INT64_TENSOR_SIZE").is_some_and(|value| value == "1"),
         b"DEBUG" => cfg!(debug_assertions),
-        #[cfg(target_arch = "x86_64")]
+        name => processor_has(name),
+    }
+}
+
+/// Kernels are chosen at run time, so these features describe the processor rather than the build.
+#[cfg(target_arch = "x86_64")]
+fn processor_has(feature: &[u8]) -> bool {
+    match feature {
         b"SSE" | b"CPU_SSE" | b"CPU_SSE2" => true,
-        // Kernels are chosen at run time, so these describe the processor.
-        #[cfg(target_arch = "x86_64")]
-        b"CPU_SSE3" | b"CPU_SSE4_1" | b"CPU_SSE4_2" | b"CPU_AVX" | b"CPU_AVX2" => {
-            is_x86_feature_detected!("avx2")
-        }
+        b"CPU_SSE3" => is_x86_feature_detected!("sse3"),
+        b"CPU_SSE4_1" => is_x86_feature_detected!("sse4.1"),
+        b"CPU_SSE4_2" => is_x86_feature_detected!("sse4.2"),
+        b"CPU_AVX" => is_x86_feature_detected!("avx"),
+        b"CPU_AVX2" => is_x86_feature_detected!("avx2"),
         _ => false,
     }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn processor_has(_feature: &[u8]) -> bool {
+    false
 }
 
 struct Features([LibFeature; NAMES.len()]);

@@ -11,8 +11,8 @@ use super::registry::operator;
 use super::types::{AtomicSymbolCreator, NDArrayHandle};
 use crate::abi::{guard, optional_output, optional_slice, output, pairs, read, slice};
 
-/// The whole body of a function that computes arrays from arrays. `*outputs` is the caller's list of arrays to
-/// fill, or null to receive a list of new ones.
+/// The whole body of a function that computes arrays from arrays. `*outputs` is the caller's list of arrays
+/// to fill, or null to receive a list of new ones.
 ///
 /// # Safety
 /// The pointers keep the pointer contract.
@@ -46,8 +46,9 @@ pub unsafe fn compute(
     })
 }
 
-/// Calls an operator, with parameters as text. If `*outputs` is null, it receives a list of `*num_outputs` new
-/// arrays. Otherwise it is a list of that many arrays to fill. Errors in the data are raised by a later wait.
+/// Calls an operator, with parameters as text. If `*outputs` is null, it receives a list of `*num_outputs`
+/// new arrays. Otherwise it is a list of that many arrays to fill. Errors in the data are raised by a later
+/// wait.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXImperativeInvoke(
     creator: AtomicSymbolCreator,

@@ -278,8 +278,9 @@ pub unsafe extern "C" fn MXNDArrayAt(array: NDArrayHandle, index: u32, out: *mut
     unsafe { MXNDArrayAt64(array, index.into(), out) }
 }
 
-/// A view under another shape. `dims` may hold the codes of the `Reshape` operator: 0 keeps a length, -1 infers
-/// one, -2 keeps the rest, -3 merges two, and -4 splits one. They match axes from the right if `reverse`.
+/// A view under another shape. `dims` may hold the codes of the `Reshape` operator: 0 keeps a length, -1
+/// infers one, -2 keeps the rest, -3 merges two, and -4 splits one. They match axes from the right if
+/// `reverse`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayReshape64(
     array: NDArrayHandle,

@@ -210,9 +210,9 @@ unsafe fn infer_dtypes(
 
 /// Infers the shapes of a symbol's arguments, outputs and auxiliary states.
 ///
-/// Given shape `i` runs from `lengths[starts[i]]` to before `lengths[starts[i + 1]]`. It belongs to the variable
-/// `keys[i]`, or to argument `i` if `keys` is null. An unknown rank or length is 0, or -1 under NumPy shape
-/// semantics. `complete` says whether every shape in the graph is now known.
+/// Given shape `i` runs from `lengths[starts[i]]` to before `lengths[starts[i + 1]]`. It belongs to the
+/// variable `keys[i]`, or to argument `i` if `keys` is null. An unknown rank or length is 0, or -1 under
+/// NumPy shape semantics. `complete` says whether every shape in the graph is now known.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXSymbolInferShapeEx(
     symbol: SymbolHandle,
@@ -382,8 +382,8 @@ pub unsafe extern "C" fn MXSymbolInferShapePartial(
 
 /// Infers the dtypes of a symbol's arguments, outputs and auxiliary states.
 ///
-/// `dtypes[i]` belongs to the variable `keys[i]`, or to argument `i` if `keys` is null. An unknown dtype is -1.
-/// `complete` says whether every dtype in the graph is now known.
+/// `dtypes[i]` belongs to the variable `keys[i]`, or to argument `i` if `keys` is null. An unknown dtype is
+/// -1. `complete` says whether every dtype in the graph is now known.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXSymbolInferType(
     symbol: SymbolHandle,

@@ -25,8 +25,8 @@ use self::node::{Node, NodeState, Output};
 use self::walk::PostOrder;
 use crate::{Graph, GraphNode, Inputs, Port};
 
-/// A list of outputs of nodes. A clone shares the nodes, as does every symbol built from this one, so a change
-/// to a node shows in all of them.
+/// A list of outputs of nodes. A clone shares the nodes, as does every symbol built from this one, so a
+/// change to a node shows in all of them.
 #[derive(Clone)]
 pub struct Symbol {
     outputs: Arc<[Output]>,

@@ -126,7 +126,8 @@ fn a_description_lists_every_node() {
     let out = apply("argmax", "out", &[("axis", "1")], &[&Symbol::variable("x")]);
     out.add_control_deps(&Symbol::variable("first")).unwrap();
     let expected = "Symbol Outputs:\n\toutput[0]=out(0)\nVariable:x\nVariable:first\n--------------------\n\
-        Op:argmax, Name=out\nInputs:\n\targ[0]=x(0) version=0\nAttrs:\n\taxis=1\nControl deps:\n\tcdep[0]=first\n";
+        Op:argmax, Name=out\nInputs:\n\targ[0]=x(0) version=0\nAttrs:\n\taxis=1\n\
+        Control deps:\n\tcdep[0]=first\n";
     assert_eq!(out.to_string(), expected);
 }
 

@@ -76,8 +76,10 @@ fn a_file_without_a_version_is_upgraded() {
         "nodes": [
             variable("x"),
             variable("gamma"),
-            {"op": "BatchNorm", "name": "bn", "attr": {"gamma_lr_mult": "2", "ctx_group": "g"}, "inputs": [[0, 0], [1, 0]]},
-            {"op": "argmax", "name": "best", "param": {"axis": "-1"}, "inputs": [[2, 0]], "backward_source_id": -1},
+            {"op": "BatchNorm", "name": "bn", "attr": {"gamma_lr_mult": "2", "ctx_group": "g"},
+             "inputs": [[0, 0], [1, 0]]},
+            {"op": "argmax", "name": "best", "param": {"axis": "-1"}, "inputs": [[2, 0]],
+             "backward_source_id": -1},
         ],
         "heads": [[3, 0]],
     });
