@@ -15,7 +15,7 @@ const TIME_PER_NETWORK: Duration = Duration::from_millis(1000);
 
 type Build = fn(&mut Network);
 
-const NETWORKS: [(&str, Build); 7] = [
+const NETWORKS: [(&str, Build); 8] = [
     ("matmul", products),
     ("mlp_train", |network| {
         [784, 128, 64, 10].windows(2).for_each(|pair| network.train_dense(64, pair[0], pair[1]))
@@ -24,7 +24,8 @@ const NETWORKS: [(&str, Build); 7] = [
     ("resnet18_train", resnet18),
     ("resnet50_b1", |network| resnet50(network, 1)),
     ("resnet50_b8", |network| resnet50(network, 8)),
-    ("mobilenetv2_b1", mobilenet_v2),
+    ("mobilenetv2_b1", |network| mobilenet_v2(network, 1)),
+    ("mobilenetv2_train", |network| mobilenet_v2(network, 4)),
 ];
 
 fn main() -> Result<()> {
@@ -91,8 +92,8 @@ fn resnet50(network: &mut Network, batch: usize) {
     network.product([1, batch, 2048, 1000], [false, true], true);
 }
 
-fn mobilenet_v2(network: &mut Network) {
-    let mut image = network.conv(Image { batch: 1, channels: 3, side: 224 }, 32, [3, 2, 1], 1);
+fn mobilenet_v2(network: &mut Network, batch: usize) {
+    let mut image = network.conv(Image { batch, channels: 3, side: 224 }, 32, [3, 2, 1], 1);
     let stages = [
         (1, 16, 1, 1),
         (6, 24, 2, 2),
@@ -115,7 +116,7 @@ fn mobilenet_v2(network: &mut Network) {
         }
     }
     network.conv(image, 1280, [1, 1, 0], 1);
-    network.product([1, 1, 1280, 1000], [false, true], true);
+    network.product([1, batch, 1280, 1000], [false, true], true);
 }
 
 #[derive(Clone, Copy)]

@@ -96,6 +96,12 @@ pub trait Lanes: Copy + Send + Sync + 'static {
         unsafe { self.store_part(target, Part::WHOLE, vector) }
     }
 
+    /// Passes NaN on.
+    #[inline(always)]
+    fn clamp(self, vector: Self::Vector, lowest: Self::Vector, highest: Self::Vector) -> Self::Vector {
+        clamp_by_selection(self, vector, lowest, highest)
+    }
+
     #[inline(always)]
     fn constant(self, value: f64) -> Self::Vector {
         self.splat(Self::Item::from_f64(value))
@@ -105,6 +111,17 @@ pub trait Lanes: Copy + Send + Sync + 'static {
     fn zero(self) -> Self::Vector {
         self.splat(Self::Item::ZERO)
     }
+}
+
+#[inline(always)]
+fn clamp_by_selection<L: Lanes>(
+    lanes: L,
+    vector: L::Vector,
+    lowest: L::Vector,
+    highest: L::Vector,
+) -> L::Vector {
+    let raised = lanes.select(lanes.less(vector, lowest), lowest, vector);
+    lanes.select(lanes.less(highest, raised), highest, raised)
 }
 
 /// Compiles a kernel for whichever vectors it is given.
@@ -147,11 +164,14 @@ pub fn prefetch<T>(address: *const T) {
 /// What `rten_simd` does not say about an instruction set.
 trait Registers: Target {
     const COUNT: usize;
+    /// Whether `min` and `max` give NaN when their second operand is.
+    const PASSES_NAN: bool = true;
     fn zip(self, a: Self::F32, b: Self::F32) -> [Self::F32; 2];
 }
 
 impl Registers for GenericIsa {
     const COUNT: usize = 16;
+    const PASSES_NAN: bool = false;
 
     #[inline(always)]
     fn zip(self, a: Self::F32, b: Self::F32) -> [Self::F32; 2] {
@@ -273,6 +293,15 @@ impl<I: Registers> Lanes for Singles<I> {
     #[inline(always)]
     fn select(self, mask: I::M32, set: I::F32, clear: I::F32) -> I::F32 {
         self.0.f32().select(set, clear, mask)
+    }
+
+    #[inline(always)]
+    fn clamp(self, vector: I::F32, lowest: I::F32, highest: I::F32) -> I::F32 {
+        if I::PASSES_NAN {
+            self.0.f32().min(highest, self.0.f32().max(lowest, vector))
+        } else {
+            clamp_by_selection(self, vector, lowest, highest)
+        }
     }
 
     #[inline(always)]

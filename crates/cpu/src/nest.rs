@@ -17,6 +17,12 @@ impl Loop {
     pub const fn new(count: usize, strides: Offsets) -> Self {
         Self { count, strides }
     }
+
+    /// From just past the end of this loop to the next step of the one around it.
+    #[inline(always)]
+    fn carry(&self, offsets: Offsets, outer: Self) -> Offsets {
+        advanced(advanced(offsets, self.count, self.strides.map(|stride| -stride)), 1, outer.strides)
+    }
 }
 
 /// Up to four loops, outermost first.
@@ -53,25 +59,24 @@ impl Nest {
     }
 
     /// Calls `body`, which should be `#[inline(always)]`, with the offsets of each step.
+    ///
+    /// The outer loops are written as one. For nested ones the compiler prepares every address that the body
+    /// uses at every level, which costs as much as a short inner loop.
     #[inline(always)]
     pub fn for_each(&self, mut body: impl FnMut(Offsets)) {
-        let [first, second, third, fourth] = self.0;
-        let mut in_first = [0, 0];
-        for _ in 0..first.count {
-            let mut in_second = in_first;
-            for _ in 0..second.count {
-                let mut in_third = in_second;
-                for _ in 0..third.count {
-                    let mut in_fourth = in_third;
-                    for _ in 0..fourth.count {
-                        body(in_fourth);
-                        in_fourth = advanced(in_fourth, 1, fourth.strides);
-                    }
-                    in_third = advanced(in_third, 1, third.strides);
-                }
-                in_second = advanced(in_second, 1, second.strides);
+        let [first, second, third, inner] = self.0;
+        let (mut start, mut in_second, mut in_third) = ([0, 0], 0, 0);
+        for _ in 0..first.count * second.count * third.count {
+            for step in 0..inner.count {
+                body(advanced(start, step, inner.strides));
             }
-            in_first = advanced(in_first, 1, first.strides);
+            (start, in_third) = (advanced(start, 1, third.strides), in_third + 1);
+            if in_third == third.count {
+                (start, in_third, in_second) = (third.carry(start, second), 0, in_second + 1);
+                if in_second == second.count {
+                    (start, in_second) = (second.carry(start, first), 0);
+                }
+            }
         }
     }
 

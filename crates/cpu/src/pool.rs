@@ -6,7 +6,7 @@ use mxrs_core::{Compiled, Error, Executable, KernelCall, Launch, Layout, Pool, P
 
 use crate::isa::Isa;
 use crate::lanes::{ForLanes, Lanes, Part};
-use crate::nest::{Nest, Offsets};
+use crate::nest::{Loop, Nest, Offsets};
 use crate::operand::{Operand, Shared};
 use crate::region::{MOST_POSITIONS, Region, Regions, Runs};
 use crate::team;
@@ -84,6 +84,11 @@ impl<L: Lanes> Executable for Driver<L> {
     }
 }
 
+/// Through the input alone, since there are no weights to number.
+fn taps_of(region: &Region) -> Nest {
+    Nest::new(region.taps.map(|taps| Loop::new(taps.count, [taps.strides[0], 0])))
+}
+
 struct Images<L: Lanes> {
     lanes: L,
     first: Shared<L::Item>,
@@ -101,7 +106,7 @@ struct Windows<'a, L: Lanes> {
 impl<L: Lanes> Images<L> {
     /// Writes every channel of some output positions.
     unsafe fn gather(&self, role: PoolRole, region: &Region, positions: &[Offsets], channels: usize) {
-        let (lanes, taps) = (self.lanes, Nest::new(region.taps));
+        let (lanes, taps) = (self.lanes, taps_of(region));
         let role = if taps.steps() == 0 { PoolRole::Sum } else { role };
         lanes.vectorize(
             #[inline(always)]
@@ -109,7 +114,7 @@ impl<L: Lanes> Images<L> {
                 for group in positions.chunks(GROUP) {
                     for channel in (0..channels).step_by(L::LEN) {
                         let windows = Windows::new(lanes, &taps, group, channel..channels);
-                        // SAFETY: regions reach only what exists, and these have a tap unless they are summed.
+                        // SAFETY: regions reach only what exists, and only sums have no taps.
                         unsafe {
                             let results = match role {
                                 PoolRole::Max => self.at_winners(&windows, self.first),
@@ -205,7 +210,7 @@ impl<L: Lanes> Images<L> {
 
     /// Adds elements of the last input to the output, at the winners of their windows.
     unsafe fn spread(&self, region: &Region, positions: &[Offsets], channels: Range<usize>) {
-        let (lanes, taps) = (self.lanes, Nest::new(region.taps));
+        let (lanes, taps) = (self.lanes, taps_of(region));
         if taps.steps() == 0 {
             return;
         }

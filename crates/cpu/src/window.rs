@@ -140,11 +140,16 @@ impl Axis {
     pub fn adjoint(&self) -> Vec<Stretch> {
         let common = gcd(self.stride, self.dilation);
         let (stride, tap_step) = (self.stride as i128, self.stride / common);
+        // Where in `x` a tap of the first window falls.
+        let reach = |tap: usize| tap as i128 * self.dilation as i128 - self.padding as i128;
+        let mut last_taps = vec![None; self.stride.min(self.x_len)];
+        for tap in (0..self.size).rev().take(tap_step) {
+            if let Some(last_tap) = last_taps.get_mut(reach(tap).rem_euclid(stride) as usize) {
+                *last_tap = Some(tap);
+            }
+        }
         let mut stretches = Vec::new();
-        for phase in 0..self.stride.min(self.x_len) {
-            let distance =
-                |tap: usize| phase as i128 + self.padding as i128 - tap as i128 * self.dilation as i128;
-            let last_tap = (0..self.size).rev().take(tap_step).find(|&tap| distance(tap) % stride == 0);
+        for (phase, last_tap) in last_taps.into_iter().enumerate() {
             let count = (self.x_len - phase).div_ceil(self.stride);
             let sweep = Sweep {
                 outputs: Series { first: phase, step: self.stride as isize, count },
@@ -153,7 +158,7 @@ impl Axis {
                     step: (tap_step as isize).wrapping_neg(),
                     count: last_tap.map_or(0, |last| last / tap_step + 1),
                 },
-                input: last_tap.map_or(0, |last| distance(last) / stride),
+                input: last_tap.map_or(0, |last| (phase as i128 - reach(last)) / stride),
                 input_per_output: 1,
                 input_per_tap: (self.dilation / common) as i128,
                 input_len: self.y_len as i128,

@@ -1,6 +1,7 @@
 //! Convolutions in which each channel sees only itself, and their adjoints: a vector of channels at a time.
 
 use mxrs_core::{Compiled, Executable, KernelCall, Launch, Result};
+use smallvec::SmallVec;
 
 use crate::lanes::{Lanes, Part};
 use crate::matmul::epilogue::{EpilogueOperands, Finish};
@@ -99,7 +100,9 @@ impl<L: Lanes> Pass<'_, L> {
         let ByTap { lanes, width, .. } = *self.packing;
         let in_weights =
             |Loop { count, strides: [input, tap] }| Loop::new(count, [input, tap * width as isize]);
-        let taps = Nest::new(region.taps.map(in_weights));
+        let (nest, mut taps) = (Nest::new(region.taps.map(in_weights)), SmallVec::<[Offsets; 64]>::new());
+        nest.list([0, 0], 0..nest.steps(), &mut taps);
+        let taps = &taps[..];
         let weights = self.weights.get().wrapping_add(region.first_tap * width);
         lanes.vectorize(
             #[inline(always)]
@@ -108,9 +111,9 @@ impl<L: Lanes> Pass<'_, L> {
                     // SAFETY: regions reach only what exists.
                     unsafe {
                         if group.len() <= GROUP / 3 {
-                            self.all_channels::<{ GROUP / 3 }>(&taps, weights, group);
+                            self.all_channels::<{ GROUP / 3 }>(taps, weights, group);
                         } else {
-                            self.all_channels::<GROUP>(&taps, weights, group);
+                            self.all_channels::<GROUP>(taps, weights, group);
                         }
                     }
                 }
@@ -120,7 +123,12 @@ impl<L: Lanes> Pass<'_, L> {
 
     /// A group of fewer than `N` positions computes its last one several times.
     #[inline(always)]
-    unsafe fn all_channels<const N: usize>(&self, taps: &Nest, weights: *const L::Item, group: &[Offsets]) {
+    unsafe fn all_channels<const N: usize>(
+        &self,
+        taps: &[Offsets],
+        weights: *const L::Item,
+        group: &[Offsets],
+    ) {
         let group: [Offsets; N] = std::array::from_fn(|index| group[index.min(group.len() - 1)]);
         let channels = self.packing.weights.columns;
         let whole = channels - channels % L::LEN;
@@ -138,7 +146,7 @@ impl<L: Lanes> Pass<'_, L> {
     #[inline(always)]
     unsafe fn one_vector<const N: usize>(
         &self,
-        taps: &Nest,
+        taps: &[Offsets],
         weights: *const L::Item,
         group: &[Offsets; N],
         channel: usize,
@@ -149,19 +157,12 @@ impl<L: Lanes> Pass<'_, L> {
         let mut sums = [[lanes.zero()]; N];
         // SAFETY: the taps and channels are inside the images, and the packed weights have whole vectors.
         unsafe {
-            taps.for_each(
-                #[inline(always)]
-                |[in_input, in_weights]| {
-                    let weight = lanes.load(weights.offset(in_weights));
-                    for ([sum], [start, _]) in sums.iter_mut().zip(group) {
-                        *sum = lanes.mul_add(
-                            lanes.load_part(input.offset(in_input + start), part),
-                            weight,
-                            *sum,
-                        );
-                    }
-                },
-            );
+            for &[in_input, in_weights] in taps {
+                let (pixel, weight) = (input.offset(in_input), lanes.load(weights.offset(in_weights)));
+                for ([sum], &[start, _]) in sums.iter_mut().zip(group) {
+                    *sum = lanes.mul_add(lanes.load_part(pixel.offset(start), part), weight, *sum);
+                }
+            }
             self.finish.apply(lanes, &mut sums, group.map(|[_, output]| output), channel, part);
             for ([sum], [_, offset]) in sums.iter().zip(group) {
                 lanes.store_part(self.output.get().offset(*offset).add(channel), part, *sum);

@@ -172,6 +172,7 @@ impl<L: Lanes> Method<L> for Dense {
                 ],
                 false => [portion.destination, Area::default()],
             };
+            // Taps at an edge have fewer pixels, so aim to finish early.
             let mut lookahead =
                 Lookahead::new(next, tile::steps(portion.channels * taps, span.len()) * 3 / 4);
             let panel = if [columns, y_channels] == [width; 2] {
@@ -214,6 +215,9 @@ pub struct Depthwise {
 }
 
 impl Depthwise {
+    /// Of channels in a part, whose sums are independent and so overlap in time.
+    const VECTORS: usize = 4;
+
     pub fn new<L: Lanes>(geometry: &Geometry) -> Self {
         let (chunks, channels, taps) =
             (Chunks::new(geometry, Axis::forward_by_tap), geometry.x_channels, geometry.taps());
@@ -228,8 +232,6 @@ impl Depthwise {
         };
         Self { chunks, cuts }
     }
-
-    const VECTORS: usize = 4;
 }
 
 impl<L: Lanes> Method<L> for Depthwise {

@@ -49,8 +49,8 @@ pub trait Method<L: Lanes>: Send + Sync + 'static {
     /// Writes the portion's `[channel][tap][column]` to `sums`.
     ///
     /// # Safety
-    /// The portion must be one of the cuts, in the images that this was made for. `sums` must hold the largest
-    /// part, and `scratch` must be as long as the cuts ask.
+    /// The portion must be one of the cuts, in the images that this was made for. `sums` must hold the
+    /// largest part, and `scratch` must be as long as the cuts ask.
     unsafe fn sum(&self, lanes: L, portion: &Portion<L::Item>, sums: *mut L::Item, scratch: *mut L::Item);
 }
 

@@ -14,6 +14,7 @@ use crate::matmul::batch::{BatchAxis, Origin};
 use crate::matmul::epilogue::EpilogueOperands;
 use crate::matmul::product::Product;
 use crate::matmul::weights::Weights;
+use crate::region::Regions;
 use crate::window::Geometry;
 
 pub fn compile(isa: Isa, conv: &Conv, epilogue: &Epilogue, call: &KernelCall<'_>) -> Result<Compiled> {
@@ -53,45 +54,75 @@ struct Convolution<'a> {
 
 impl ForLanes for Convolution<'_> {
     fn compile<L: Lanes>(self, lanes: L) -> Result<Compiled> {
-        let Self { role, groups, geometry, epilogue, call } = self;
-        let (channels, filters, taps) =
-            (geometry.x_channels / groups, geometry.y_channels / groups, geometry.taps());
-        let is_depthwise = (channels, filters) == (1, 1);
-        // Double precision is asked for when accuracy matters most.
-        let allows_winograd = const { size_of::<L::Item>() == size_of::<f32>() };
-        let winograd =
-            (groups == 1).then(|| winograd::Problem::new(&geometry, role, call.steady_weights)).flatten();
-        if role == ConvRole::Filter {
-            return Ok(match winograd {
-                Some(problem) if allows_winograd => problem.compile_gradient(lanes, call),
-                _ if is_depthwise => {
-                    gradient::compile(lanes, direct_gradient::Depthwise::new::<L>(&geometry), call)
-                }
-                _ => gradient::compile(lanes, direct_gradient::Dense::new::<L>(&geometry, groups), call),
-            });
-        }
+        Ok(if self.role == ConvRole::Filter { self.for_filters(lanes) } else { self.for_images(lanes) })
+    }
+}
 
-        let rows = || {
-            if role == ConvRole::Forward { geometry.forward() } else { geometry.adjoint() }
-        };
-        if is_depthwise {
-            return Ok(depthwise::compile(lanes, call, rows(), [groups, taps], epilogue));
-        }
-        let (along_channels, along_filters) =
-            ((channels, taps as isize), (filters, (channels * taps) as isize));
-        let ((depth, depth_stride), (columns, column_stride)) = if role == ConvRole::Forward {
-            (along_channels, along_filters)
+impl Convolution<'_> {
+    fn for_filters<L: Lanes>(self, lanes: L) -> Compiled {
+        if self.is_depthwise() {
+            gradient::compile(lanes, direct_gradient::Depthwise::new::<L>(&self.geometry), self.call)
+        } else if const { winograd::suits::<L>() }
+            && let Some(problem) = self.for_winograd()
+        {
+            problem.compile_gradient(lanes, self.call)
         } else {
-            (along_filters, along_channels)
-        };
-        let weights = Weights { depth, columns, taps, depth_stride, column_stride };
-        if allows_winograd && let Some(problem) = winograd {
-            return Ok(problem.compile(lanes, weights, epilogue, call));
+            gradient::compile(lanes, direct_gradient::Dense::new::<L>(&self.geometry, self.groups), self.call)
         }
-        let group_len = (filters * channels * taps) as isize;
-        let strides =
-            Origin { input: depth as isize, weights: group_len, output: columns as isize, channel: columns };
-        let batch = smallvec![BatchAxis { count: groups, strides }];
-        Ok(Product { batch, rows: rows(), input_stride: 1, weights, epilogue }.compile(lanes, call))
+    }
+
+    fn for_images<L: Lanes>(self, lanes: L) -> Compiled {
+        let weights @ Weights { depth, columns, taps, .. } = self.weights();
+        if self.is_depthwise() {
+            depthwise::compile(lanes, self.call, self.regions(), [self.groups, taps], self.epilogue)
+        } else if const { winograd::suits::<L>() }
+            && let Some(problem) = self.for_winograd()
+        {
+            problem.compile(lanes, weights, self.epilogue, self.call)
+        } else {
+            let [input, group_len, output] = [depth, depth * columns * taps, columns].map(|len| len as isize);
+            let strides = Origin { input, weights: group_len, output, channel: columns };
+            let (batch, rows) = (smallvec![BatchAxis { count: self.groups, strides }], self.regions());
+            Product { batch, rows, input_stride: 1, weights, epilogue: self.epilogue }
+                .compile(lanes, self.call)
+        }
+    }
+
+    fn is_depthwise(&self) -> bool {
+        [self.geometry.x_channels, self.geometry.y_channels] == [self.groups; 2]
+    }
+
+    fn for_winograd(&self) -> Option<winograd::Problem> {
+        (self.groups == 1)
+            .then(|| winograd::Problem::new(&self.geometry, self.role, self.call.steady_weights))?
+    }
+
+    fn regions(&self) -> Regions {
+        if self.role == ConvRole::Forward { self.geometry.forward() } else { self.geometry.adjoint() }
+    }
+
+    /// Those of one group, from the input's channels to the output's.
+    fn weights(&self) -> Weights {
+        let Geometry { x_channels, y_channels, .. } = self.geometry;
+        let (channels, filters, taps) =
+            (x_channels / self.groups, y_channels / self.groups, self.geometry.taps());
+        let [per_channel, per_filter] = [taps, channels * taps].map(|len| len as isize);
+        if self.role == ConvRole::Forward {
+            Weights {
+                depth: channels,
+                columns: filters,
+                taps,
+                depth_stride: per_channel,
+                column_stride: per_filter,
+            }
+        } else {
+            Weights {
+                depth: filters,
+                columns: channels,
+                taps,
+                depth_stride: per_filter,
+                column_stride: per_channel,
+            }
+        }
     }
 }

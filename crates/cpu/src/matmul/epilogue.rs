@@ -96,7 +96,8 @@ impl<T: Float> Finish<T> {
         channel: usize,
         last: Part<L>,
     ) {
-        // SAFETY: scale and bias have an item for each channel, and the residual is laid out as the output is.
+        // SAFETY: scale and bias have an item for each channel, and the residual is laid out as the output
+        // is.
         unsafe {
             if let Some(scale) = self.scale {
                 let scale = load_row::<L, VECTORS>(lanes, scale.get().add(channel), last);
@@ -122,8 +123,7 @@ impl<T: Float> Finish<T> {
             let (lowest, highest) = (lanes.splat(lowest), lanes.splat(highest));
             for row in sums.iter_mut() {
                 for sum in row {
-                    let raised = lanes.select(lanes.less(*sum, lowest), lowest, *sum);
-                    *sum = lanes.select(lanes.less(highest, raised), highest, raised);
+                    *sum = lanes.clamp(*sum, lowest, highest);
                 }
             }
         }

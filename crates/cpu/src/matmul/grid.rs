@@ -28,8 +28,8 @@ pub struct Grid {
 }
 
 impl Grid {
-    /// Cuts the rows into blocks of about `most_rows`, then the panels, and then the rows further, until there
-    /// are `tasks_per_thread`, or at least the same number for each thread.
+    /// Cuts the rows into blocks of about `most_rows`, then the panels, and then the rows further, until
+    /// there are `tasks_per_thread`, or at least the same number for each thread.
     pub fn new(
         extent: Extent,
         most_rows: usize,

@@ -35,6 +35,8 @@ const FEW_ROWS: usize = 2 * TILE_ROWS;
 /// Large weights that are read in place are crossed in bands of this many lines, each a stream that the
 /// processor prefetches.
 const BAND_LINES: usize = 16;
+/// Weights of more bytes are never copied whole for a single launch.
+const LARGEST_COPY: usize = 32 << 20;
 /// What spans no more than this stays in the cache, wherever it lies.
 const COMPACT_BYTES: usize = 256 << 10;
 
@@ -51,7 +53,8 @@ pub struct Product {
 impl Product {
     pub fn compile<L: Lanes>(self, lanes: L, call: &KernelCall<'_>) -> Compiled {
         let Self { batch, rows, input_stride, weights, epilogue } = self;
-        let source = Source::choose::<L>(&weights, rows.positions(), call.steady_weights);
+        let matrices = batch.iter().map(|axis| axis.count).product();
+        let source = Source::choose::<L>(&weights, matrices, rows.positions(), call.steady_weights);
         let most_lines = match source {
             Source::InPlace if !is_compact::<L>(weights.depth, weights.depth_stride) => BAND_LINES,
             Source::PackedByTask => OWN_LINES,
@@ -68,7 +71,7 @@ impl Product {
             && rows.as_line() == Some([weights.depth, weights.columns].map(|len| len as isize));
         let driver = Driver {
             operations: estimate([
-                panels.matrices(),
+                matrices,
                 rows.taps().max(rows.positions()).saturating_add(TILE_ROWS * weights.taps),
                 weights.depth.max(1),
                 weights.columns.div_ceil(L::LEN),
@@ -103,14 +106,15 @@ enum Source {
 }
 
 impl Source {
-    fn choose<L: Lanes>(weights: &Weights, rows: usize, steady: bool) -> Self {
+    fn choose<L: Lanes>(weights: &Weights, matrices: usize, rows: usize, steady: bool) -> Self {
         let is_aligned = weights.depth_stride.unsigned_abs().is_multiple_of(L::LEN);
         let suits = rows <= FEW_ROWS || is_aligned && is_compact::<L>(weights.depth, weights.depth_stride);
+        let bytes = estimate([matrices, weights.depth, weights.columns, weights.taps, size_of::<L::Item>()]);
         if steady {
             Self::Packed
         } else if weights.taps == 1 && weights.column_stride == 1 && suits {
             Self::InPlace
-        } else if rows <= MOST_POSITIONS {
+        } else if rows <= MOST_POSITIONS || bytes > LARGEST_COPY {
             Self::PackedByTask
         } else {
             Self::Packed
@@ -190,6 +194,8 @@ impl<L: Lanes> Driver<L> {
         let (Weights { depth, columns, taps, .. }, rows) = (self.panels.weights, self.rows.positions());
         let most_rows = if rows <= MOST_POSITIONS {
             MOST_POSITIONS
+        } else if self.source == Source::PackedByTask {
+            MOST_POSITIONS / TILE_ROWS * TILE_ROWS
         } else if self.streams_rows {
             (STREAMED_BYTES / size_of::<L::Item>() / (depth + columns)).clamp(4 * TILE_ROWS, 40 * TILE_ROWS)
         } else {
@@ -330,7 +336,7 @@ impl<L: Lanes> Driver<L> {
         (scratch, width as isize)
     }
 
-    /// Fetches the next block of weights while `block` is in use, and the output of the one after it.
+    /// Fetches the weights and the output of the next block, while `block` is in use.
     fn look_at_block(
         &self,
         pass: &Pass<L::Item>,
@@ -368,10 +374,9 @@ impl<L: Lanes> Driver<L> {
                 areas[2] = pass.finish.residual().map(area).unwrap_or_default();
             }
         }
-        Lookahead::new(
-            areas,
-            tile::steps(task.rows.len(), levels.get(block.levels).len() * weights.taps) * 7 / 8,
-        )
+        // Positions at an edge have fewer taps, so aim to finish a little early.
+        let steps = tile::steps(task.rows.len(), levels.get(block.levels).len() * weights.taps);
+        Lookahead::new(areas, steps * 7 / 8)
     }
 
     /// Fetches all that the following task reads and writes, in the time that a task takes.

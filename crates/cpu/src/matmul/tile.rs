@@ -99,7 +99,8 @@ unsafe fn tile<L: Lanes, const ROWS: usize, const VECTORS: usize>(
     job.depth.for_each(
         #[inline(always)]
         |[in_input, in_panel]| {
-            // This branches, and so comes first: between the loads and their use it would exhaust the registers.
+            // This branches, and so comes first: between the loads and their use it would exhaust the
+            // registers.
             lookahead.step(&mut cursor);
             // SAFETY: as for `Multiplication::run`.
             let weights = unsafe { load_row::<L, VECTORS>(lanes, panel.offset(in_panel), Part::WHOLE) };

@@ -109,7 +109,8 @@ fn layers_of_many_blocks_convolve() {
     layers.iter().for_each(|layer| layer.check(dice, 0.0));
 }
 
-/// Layers for which Winograd's method is chosen, with small tiles and with large, so that results are rounded.
+/// Layers for which Winograd's method is chosen, with small tiles and with large, so that results are
+/// rounded.
 #[test]
 fn wide_3x3_layers_convolve() {
     let dice = &mut Dice::new(9);

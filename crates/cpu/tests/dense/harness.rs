@@ -181,7 +181,7 @@ fn fenced(bytes: &[u8], at_end: bool) -> Storage {
             unsafe { libc::munmap(self.0 as *mut libc::c_void, self.1) };
         }
     }
-    let open = bytes.len().next_multiple_of(FENCE);
+    let open = bytes.len().max(1).next_multiple_of(FENCE);
     let (len, kind) = (open + 2 * FENCE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
     // SAFETY: the mapping is new, and the storage lies in the part of it that is opened.
     let storage = unsafe {

@@ -1,7 +1,7 @@
 //! The convolution itself, which with turned filters is also its adjoint.
 //!
-//! A task transforms the patches of a few tiles, and then for each of its panels multiplies at every point and
-//! transforms back, so that nothing but the weights passes through memory.
+//! A task transforms the patches of a few tiles, and then for each of its panels multiplies at every point
+//! and transforms back, so that nothing but the weights passes through memory.
 
 use std::ops::Range;
 
@@ -139,18 +139,20 @@ impl<L: Lanes, const TILE: usize> Driver<L, TILE> {
             let columns = panels.get(panel);
             let multiply = |levels: Range<usize>, filters: *const L::Item, planes: Planes, next: Area| {
                 let mut lookahead = Lookahead::new([next], points * tile::steps(rows.len(), levels.len()));
+                let depth = Nest::new([Loop::new(levels.len(), [1, width as isize])]);
                 for point in 0..points {
                     let multiplication = Multiplication {
                         rows: &rows,
                         columns: columns.len(),
-                        depth: Nest::new([Loop::new(levels.len(), [1, width as isize])]),
+                        depth,
                         input: scratch.wrapping_add(point * pass.patches.stride + levels.start),
                         panel: filters.wrapping_add(point * planes.stride),
                         output: products.wrapping_add(point * width),
                         accumulate: levels.start > 0,
                         finish: Finish::NOTHING,
                     };
-                    // SAFETY: the patches and these levels of the filters are transformed, and the products fit.
+                    // SAFETY: the patches and these levels of the filters are transformed, and the products
+                    // fit.
                     unsafe { multiplication.run(lanes, &mut lookahead) };
                 }
             };
@@ -219,7 +221,8 @@ impl<L: Lanes, const TILE: usize> Driver<L, TILE> {
                                     (sums[pixel], offsets[pixel]) =
                                         ([vectors[pixel]], (start + across[pixel]) as isize);
                                 }
-                                // SAFETY: every offset is a pixel of the output. The last store to each counts.
+                                // SAFETY: every offset is a pixel of the output. The last store to each
+                                // counts.
                                 unsafe {
                                     finish.apply(lanes, &mut sums, offsets, channel, Part::WHOLE);
                                     for ([sum], offset) in sums.iter().zip(&offsets).rev() {

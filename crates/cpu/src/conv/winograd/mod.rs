@@ -1,5 +1,5 @@
-//! Winograd's method for 3×3 filters with stride one: a tile of 4×4 outputs takes 36 multiplications instead of
-//! 144, and one of 2×2 takes 16 instead of 36. The transformed filters are larger by 36 or 16 to 9.
+//! Winograd's method for 3×3 filters with stride one: a tile of 4×4 outputs takes 36 multiplications instead
+//! of 144, and one of 2×2 takes 16 instead of 36. The transformed filters are larger by 36 or 16 to 9.
 
 mod filters;
 mod forward;
@@ -25,6 +25,11 @@ const IMAGE_COST: f64 = 12.0;
 const FILTER_COST: f64 = 18.0;
 const FETCH_COST: f64 = 26.0;
 
+/// Not for `f64`, which is asked for when accuracy matters most.
+pub const fn suits<L: Lanes>() -> bool {
+    size_of::<L::Item>() == size_of::<f32>()
+}
+
 /// A convolution that is quicker by this method.
 pub struct Problem {
     batch: usize,
@@ -39,8 +44,12 @@ impl Problem {
     pub fn new(geometry: &Geometry, role: ConvRole, steady_weights: bool) -> Option<Self> {
         let Geometry { batch, x_channels, y_channels, axes: [depth, height, width] } = *geometry;
         let fits = |axis: &Axis| (axis.size, axis.stride, axis.dilation) == (3, 1, 1) && axis.padding <= 2;
-        let suits = |channels: usize| channels >= FEWEST_CHANNELS && channels.is_multiple_of(MOST_LANES);
-        if !(depth == Axis::POINT && fits(&height) && fits(&width) && suits(x_channels) && suits(y_channels))
+        let is_wide = |channels: usize| channels >= FEWEST_CHANNELS && channels.is_multiple_of(MOST_LANES);
+        if !(depth == Axis::POINT
+            && fits(&height)
+            && fits(&width)
+            && is_wide(x_channels)
+            && is_wide(y_channels))
         {
             return None;
         }
@@ -53,7 +62,7 @@ impl Problem {
             true => (Images { margins: padding.map(|padding| 2 - padding), ..y }, x),
         };
 
-        // For one pair of channels. Steady weights arrive while the arithmetic goes on.
+        // For one pair of channels. Steady weights arrive during the arithmetic; others are transformed.
         let with_weights = |arithmetic: f64, weights: f64| match steady_weights {
             true => arithmetic.max(weights * FETCH_COST),
             false => arithmetic + weights * FILTER_COST,
@@ -65,6 +74,7 @@ impl Problem {
             let tiles = output.lens.iter().fold(batch as f64, |tiles, len| tiles * len.div_ceil(tile) as f64);
             let points = ((tile + 2) * (tile + 2)) as f64;
             let transforms = IMAGE_COST / x_channels as f64 + IMAGE_COST / y_channels as f64;
+            // Its short products run about a tenth below the speed of long ones.
             with_weights(points * tiles * (1.1 + transforms), points)
         });
         (small.min(large) < direct && is_allowed()).then_some(Self {

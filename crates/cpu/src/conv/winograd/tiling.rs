@@ -43,7 +43,8 @@ impl<const TILE: usize> Tiling<TILE> {
         self.batch * self.counts[0] * self.counts[1]
     }
 
-    /// Some channels of as many pixels as these tiles have, about where a walk through the tiles meets new ones.
+    /// Some channels of as many pixels as these tiles have, about where a walk through the tiles meets new
+    /// ones.
     pub fn area<T>(&self, images: &Images, first: *const T, channels: usize, tiles: Range<usize>) -> Area {
         let [height, width] = images.lens;
         let pixel =

@@ -15,7 +15,8 @@ const AT_0: f64 = 1.0 / (A * A * B * B);
 const AT_A: f64 = 0.5 / (A * A * (A * A - B * B));
 const AT_B: f64 = 0.5 / (B * B * (B * B - A * A));
 
-/// With `y = Output(Input(x) ⊙ Filter(w))`, the gradient is `dw = FilterAdjoint(Input(x) ⊙ OutputAdjoint(dy))`.
+/// With `y = Output(Input(x) ⊙ Filter(w))`, the gradient is `dw = FilterAdjoint(Input(x) ⊙
+/// OutputAdjoint(dy))`.
 #[derive(Clone, Copy)]
 pub enum Transform {
     Input,
@@ -39,8 +40,8 @@ impl Transform {
         }
     }
 
-    /// Transforms a square along both axes. `load` takes the row-major number of an element, and `store` takes
-    /// the number of a row, and the row. Both must be `#[inline(always)]`, and `self` a constant.
+    /// Transforms a square along both axes. `load` takes the row-major number of an element, and `store`
+    /// takes the number of a row, and the row. Both must be `#[inline(always)]`, and `self` a constant.
     #[inline(always)]
     pub fn apply<L: Lanes, const TILE: usize>(
         self,
