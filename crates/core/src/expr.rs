@@ -44,6 +44,10 @@ pub enum UnaryOp {
     Acosh,
     Atanh,
     Erf,
+    ErfInv,
+    Gamma,
+    /// Of the gamma function's absolute value.
+    LogGamma,
 }
 
 /// Both operands and the result have one dtype; a comparison gives zero or one in that dtype.
@@ -63,6 +67,8 @@ pub enum BinaryOp {
     /// Passes NaN on, from either side.
     Min,
     Hypot,
+    /// The digamma function of the first operand, differentiated as often as the second says.
+    Polygamma,
     Equal,
     NotEqual,
     Less,

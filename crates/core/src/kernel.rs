@@ -5,7 +5,7 @@
 //! kernel whose outputs are all empty is never compiled. Results depend on the inputs, the processor and the
 //! number of threads alone, never on timing.
 
-use crate::{ErrorKind, Expr, Layout, Number, PerAxis, Result, Storage};
+use crate::{ErrorKind, Expr, HostFunction, Layout, Number, PerAxis, Result, Storage};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Kernel {
@@ -30,6 +30,12 @@ pub enum Kernel {
     Conv(Conv, Epilogue),
     /// Pooling in `F32` or `F64`, or its adjoint, on images laid out as for `Conv`.
     Pool(Pool),
+    /// The `I64` positions that sort each line along the last axis, or as many of the first as the output has
+    /// room for. The order is stable, and NaN is the largest. Both operands are row-major; the input is `F32`,
+    /// `F64` or `I64`.
+    ArgSort { descending: bool },
+    /// Calls the function on row-major operands in host memory.
+    Host(HostFunction),
     /// Fills a row-major `F32` or `F64` output from the launch's generator, with MXNet's numbers.
     Random(Distribution),
     /// Copies its `Bool` input, but fails with this error if any element is false.
@@ -44,8 +50,7 @@ pub enum ReduceOp {
     /// Passes NaN on. Never reduces an empty axis.
     Max,
     Min,
-    /// The `I64` position of the first largest element along one non-empty axis. A NaN is never larger than
-    /// an earlier element, nor a later element larger than it.
+    /// The `I64` position of the first largest element along one non-empty axis, or of the first NaN.
     ArgMax,
     ArgMin,
 }

@@ -22,6 +22,17 @@ pub struct Span {
     pub step: isize,
 }
 
+impl Span {
+    /// Whether one lies wholly before the other.
+    pub fn misses(&self, other: &Self) -> bool {
+        let ends = |span: &Self| {
+            let last = span.start as isize + (span.length.max(1) as isize - 1) * span.step;
+            (last.min(span.start as isize), last.max(span.start as isize))
+        };
+        ends(self).1 < ends(other).0 || ends(other).1 < ends(self).0
+    }
+}
+
 impl From<Range<usize>> for Span {
     fn from(range: Range<usize>) -> Self {
         Self { start: range.start, length: range.len(), step: 1 }
@@ -158,6 +169,13 @@ mod tests {
         }
         assert!(views[1].reshaped(&[4, 6].into()).is_some());
         assert!(views[1].reshaped(&[24].into()).is_none());
+    }
+
+    #[test]
+    fn spans_miss_each_other_only_when_apart() {
+        let backwards = Span { start: 6, length: 3, step: -2 };
+        assert!(backwards.misses(&(0..2).into()) && backwards.misses(&(7..9).into()));
+        assert!(!backwards.misses(&(0..3).into()) && !backwards.misses(&(6..9).into()));
     }
 
     #[test]

@@ -38,7 +38,7 @@ pub use storage::{Stamp, Storage, add_cache_releaser, release_cached_memory};
 pub mod prelude {
     pub use crate::{
         Backward, BinaryOp, Call, Choice, Conv, ConvRole, DType, Dim, Dims, Distribution, Error, ErrorKind,
-        Facts, In, Number, OpDef, Operator, Out, Params, PartialShape, PerAxis, Pool, PoolRole, Ports,
+        Facts, Host, In, Number, OpDef, Operator, Out, Params, PartialShape, PerAxis, Pool, PoolRole, Ports,
         ReduceOp, Result, Scalar, Shape, Slot, Span, TensorType, UnaryOp, Value, Values, Window, bail,
         ensure, resolve_axes, resolve_axis, values,
     };

@@ -2,6 +2,7 @@
 
 mod check;
 mod conv;
+mod host;
 mod indexing;
 pub mod isa;
 mod lanes;
@@ -14,6 +15,7 @@ mod random;
 mod reduce;
 mod region;
 mod routines;
+mod sort;
 pub mod team;
 mod tiles;
 mod window;
@@ -71,6 +73,8 @@ impl Backend for Cpu {
             Kernel::Scatter { axis, accumulate: true } => {
                 indexing::compile(self.isa, Mode::ScatterAdd, *axis, call)?
             }
+            Kernel::ArgSort { descending } => sort::compile(*descending, call)?,
+            Kernel::Host(function) => host::compile(function, call),
             Kernel::Random(distribution) => random::compile(&self.generator, *distribution, call)?,
             Kernel::Check(kind, message) => check::compile(self.isa, Error::of_kind(*kind, *message), call)?,
             Kernel::MatMul(epilogue) => return matmul::compile(self.isa, epilogue, call),

@@ -8,6 +8,7 @@ mod fold;
 mod functions;
 mod scalar;
 mod simd;
+mod special;
 mod vector;
 
 use mxrs_core::{BinaryOp, DType, UnaryOp};

@@ -73,7 +73,18 @@ pub struct Derivative {
     joint: Joint,
     backend: &'static dyn Backend,
     backward: OnceLock<Result<Arc<Plan>>>,
-    recordable: OnceLock<Arc<Function>>,
+    recordable: OnceLock<Recordable>,
+}
+
+/// The gradient as a function that can itself be recorded and differentiated. It recomputes intermediate
+/// values, so that gradients flow through them. It takes `saved`, then `unread`, then the outputs' gradients.
+pub struct Recordable {
+    pub function: Function,
+    /// Positions in [`Derivative::saved`].
+    pub saved: Vec<usize>,
+    /// Wanted inputs whose values do not matter. They stay inputs so that their next derivative is zero, not
+    /// an error.
+    pub unread: Vec<(usize, TensorType)>,
 }
 
 impl Derivative {
@@ -136,15 +147,23 @@ impl Derivative {
         self.backward.get_or_init(plan).clone()
     }
 
-    /// The gradient as a function that can itself be recorded and differentiated, and the saved tensors
-    /// that it takes before the outputs' gradients. It recomputes intermediate values, so that gradients flow
-    /// through them.
-    pub fn recordable(&self) -> (&Arc<Function>, &[usize]) {
-        let function = self.recordable.get_or_init(|| {
-            let values: Vec<ValueId> = self.recordable_saved.iter().map(|&i| self.saved_values[i]).collect();
-            Arc::new(Function::new(self.gradient_from(&values, true), self.backend))
-        });
-        (function, &self.recordable_saved)
+    pub fn recordable(&self) -> &Recordable {
+        self.recordable.get_or_init(|| {
+            let Joint { program, .. } = &self.joint;
+            let mut values: Vec<ValueId> =
+                self.recordable_saved.iter().map(|&i| self.saved_values[i]).collect();
+            let is_unread = |&input: &usize| self.wanted[input] && !values.contains(&program.inputs[input]);
+            let unread: Vec<usize> = (0..self.wanted.len()).filter(is_unread).collect();
+            values.extend(unread.iter().map(|&input| program.inputs[input]));
+            Recordable {
+                function: Function::new(self.gradient_from(&values, true), self.backend),
+                saved: self.recordable_saved.clone(),
+                unread: unread
+                    .into_iter()
+                    .map(|i| (i, program.tensor_type(program.inputs[i]).clone()))
+                    .collect(),
+            }
+        })
     }
 
     fn gradient_from(&self, saved: &[ValueId], keep_markers: bool) -> Program {

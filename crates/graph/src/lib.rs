@@ -13,8 +13,8 @@ mod plan;
 mod symbol;
 
 pub use cache::Cache;
-pub use function::{Derivative, Function, Saved};
+pub use function::{Derivative, Function, Recordable, Saved};
+pub use graph::{Graph, GraphNode, Inputs, Port};
 pub use lower::lower_op;
 pub use plan::{Plan, Steady, SteadyCache};
-pub use graph::{Graph, GraphNode, Inputs, Port};
 pub use symbol::{Arguments, MXNET_VERSION, Symbol, short_attr_key, stored_attr_key};

@@ -1,7 +1,7 @@
 //! What an inference rule sees.
 
 pub use self::Slot::{In, Out};
-use super::Ports;
+use super::Op;
 use crate::{DType, Dim, Dims, Error, Fact, PartialShape, Result, Shape, bail, ensure};
 
 /// An input or output of the operator.
@@ -14,7 +14,7 @@ pub enum Slot {
 /// The facts about one operator's tensors. Every `set_…` and `same_…` merges with what is known, and fails
 /// on a contradiction with a message that names the tensor.
 pub struct Facts<'a> {
-    ports: &'a Ports,
+    op: &'a Op,
     inputs: &'a mut [Fact],
     outputs: &'a mut [Fact],
     numpy_shape: bool,
@@ -23,16 +23,20 @@ pub struct Facts<'a> {
 
 impl<'a> Facts<'a> {
     pub(super) fn new(
-        ports: &'a Ports,
+        op: &'a Op,
         inputs: &'a mut [Fact],
         outputs: &'a mut [Fact],
         numpy_shape: bool,
     ) -> Self {
-        Self { ports, inputs, outputs, numpy_shape, progress: false }
+        Self { op, inputs, outputs, numpy_shape, progress: false }
     }
 
     pub(super) fn take_progress(&mut self) -> bool {
         std::mem::take(&mut self.progress)
+    }
+
+    pub fn op(&self) -> &'a Op {
+        self.op
     }
 
     pub fn numpy_shape(&self) -> bool {
@@ -54,13 +58,13 @@ impl<'a> Facts<'a> {
     /// The tensor's name, for messages.
     pub fn name(&self, slot: Slot) -> String {
         match slot {
-            In(i) => format!("input '{}'", self.ports.inputs[i]),
+            In(i) => format!("input '{}'", self.op.ports().inputs[i]),
             Out(_) if self.outputs.len() == 1 => "the output".into(),
-            Out(i) => format!("output '{}'", self.ports.outputs[i]),
+            Out(i) => format!("output '{}'", self.op.ports().outputs[i]),
         }
     }
 
-    fn fact(&self, slot: Slot) -> &Fact {
+    pub fn fact(&self, slot: Slot) -> &Fact {
         match slot {
             In(i) => &self.inputs[i],
             Out(i) => &self.outputs[i],
@@ -109,6 +113,11 @@ impl<'a> Facts<'a> {
             None => (self.fact_mut(slot).dtype, self.progress) = (Some(dtype), true),
         }
         Ok(())
+    }
+
+    pub fn set_fact(&mut self, slot: Slot, fact: &Fact) -> Result<()> {
+        self.set_shape(slot, fact.shape.clone())?;
+        fact.dtype.map_or(Ok(()), |dtype| self.set_dtype(slot, dtype))
     }
 
     /// Gives the tensor this dtype unless it has one.

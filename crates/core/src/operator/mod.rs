@@ -8,7 +8,9 @@ mod ports;
 mod registry;
 mod value;
 
+use std::any::Any;
 use std::fmt;
+use std::sync::Arc;
 
 pub use axes::{resolve_axes, resolve_axis};
 pub use call::Call;
@@ -20,7 +22,7 @@ pub use value::{ParamValue, Scalar, ScalarValues, choices};
 
 use crate::{Builder, Error, Fact, Result, TensorType, Value, Values, ensure};
 
-pub trait Operator: Send + Sync + 'static {
+pub trait Operator: Any + Send + Sync {
     /// Checks the parameters, and adjusts the ports where they depend on them. The ports start as the inputs
     /// in the operator's table row, and one output.
     fn configure(&self, _ports: &mut Ports) -> Result<()> {
@@ -52,6 +54,9 @@ pub enum ScalarSource {
     Launch,
 }
 
+/// A graph that a control-flow operator runs. This crate does not know its type.
+pub type Subgraph = Arc<dyn Any + Send + Sync>;
+
 /// An operator with its parameters parsed.
 pub struct Op {
     entry: &'static OpEntry,
@@ -59,6 +64,7 @@ pub struct Op {
     operator: Box<dyn Operator>,
     scalars: ScalarValues,
     ports: Ports,
+    subgraphs: Vec<Subgraph>,
 }
 
 impl Op {
@@ -80,6 +86,22 @@ impl Op {
         &self.ports
     }
 
+    /// The implementation, if it has this type.
+    pub fn operator<T: Operator>(&self) -> Option<&T> {
+        (&*self.operator as &dyn Any).downcast_ref()
+    }
+
+    pub fn subgraphs(&self) -> &[Subgraph] {
+        &self.subgraphs
+    }
+
+    /// Gives the operator the graphs that [`Ports::subgraphs`] asks for.
+    pub fn with_subgraphs(self, subgraphs: Vec<Subgraph>) -> Result<Self> {
+        let (wanted, given) = (self.ports.subgraphs, subgraphs.len());
+        ensure!(wanted == given, "{} takes {wanted} subgraphs, but got {given}", self.name());
+        Ok(Self { subgraphs, ..self })
+    }
+
     /// Refines the facts of the inputs and of all outputs, and says whether any changed. Errors do not name
     /// the operator: the caller knows the node, too.
     pub fn infer(&self, inputs: &mut [Fact], outputs: &mut [Fact], numpy_shape: bool) -> Result<bool> {
@@ -91,7 +113,7 @@ impl Op {
             names.join(", "),
             inputs.len()
         );
-        let mut facts = Facts::new(&self.ports, inputs, outputs, numpy_shape);
+        let mut facts = Facts::new(self, inputs, outputs, numpy_shape);
         let mut learnt = false;
         loop {
             self.operator.infer(&mut facts)?;

@@ -75,6 +75,11 @@ pub struct ParamReader<'a> {
 }
 
 impl ParamReader<'_> {
+    /// Every parameter, as it was given.
+    pub fn attrs(&self) -> &[(String, String)] {
+        self.attrs
+    }
+
     pub fn read<T: ParamValue>(&mut self, name: &str, default: Option<&'static str>) -> Result<T> {
         let Some(text) = lookup(self.attrs, name).or(default_of::<T>(default)) else {
             bail!("the required parameter '{name}' ({}) is missing", T::type_name());

@@ -19,6 +19,8 @@ pub struct Ports {
     pub mutated: Vec<usize>,
     /// Attributes for the variables that feed an input, unless they have their own: input, key and text.
     pub input_attrs: Vec<(usize, &'static str, &'static str)>,
+    /// How many graphs the operator takes, before its inputs.
+    pub subgraphs: usize,
 }
 
 impl Ports {
@@ -29,6 +31,7 @@ impl Ports {
             visible_outputs: 1,
             mutated: Vec::new(),
             input_attrs: Vec::new(),
+            subgraphs: 0,
         }
     }
 

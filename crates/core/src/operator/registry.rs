@@ -23,6 +23,7 @@ pub struct OpDef {
     /// The parameter that receives that list's length.
     pub count_param: Option<&'static str>,
     pub params: Vec<ParamInfo>,
+    takes_any_key: bool,
     construct: Box<Constructor>,
 }
 
@@ -42,7 +43,16 @@ impl OpDef {
         let mut params = Vec::new();
         P::describe(&mut params);
         let construct: Box<Constructor> = Box::new(move |reader| Ok(Box::new(make(P::read(reader)?))));
-        Self { name, doc, inputs, variadic: false, count_param: None, params, construct }
+        Self {
+            name,
+            doc,
+            inputs,
+            variadic: false,
+            count_param: None,
+            params,
+            takes_any_key: false,
+            construct,
+        }
     }
 
     /// Makes the one tensor argument a list.
@@ -50,11 +60,16 @@ impl OpDef {
         Self { variadic: true, count_param, ..self }
     }
 
+    /// Accepts parameters beyond those declared. An operator that declares none does so anyway.
+    pub fn taking_any_key(self) -> Self {
+        Self { takes_any_key: true, ..self }
+    }
+
     fn refuse_unknown_keys(&self, attrs: &[(String, String)]) -> Result<()> {
         let hidden = |key: &str| key.len() > 4 && key.starts_with("__") && key.ends_with("__");
         let known = |key: &str| hidden(key) || self.params.iter().any(|param| param.name == key);
         match attrs.iter().find(|(key, _)| !known(key)) {
-            Some((key, _)) if !self.params.is_empty() => {
+            Some((key, _)) if !self.params.is_empty() && !self.takes_any_key => {
                 let names: Vec<&str> = self.params.iter().map(|param| param.name).collect();
                 bail!("there is no parameter '{key}'; the parameters are {}", names.join(", "))
             }
@@ -91,7 +106,7 @@ impl OpEntry {
             Ok((operator, reader.scalars, ports))
         };
         let (operator, scalars, ports) = parse().map_err(|error: Error| error.within(self.name))?;
-        Ok(Op { entry: self, attrs, operator, scalars, ports })
+        Ok(Op { entry: self, attrs, operator, scalars, ports, subgraphs: Vec::new() })
     }
 
     /// Splits parameters, without parsing the fixed ones, into a key and the run-time scalars. Parameters

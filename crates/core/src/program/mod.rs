@@ -3,6 +3,7 @@
 
 mod builder;
 mod elementwise;
+mod host;
 mod structure;
 
 use std::fmt;
@@ -10,6 +11,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 pub use builder::{Builder, Operand, Value, Values};
+pub use host::{ForEach, Host, HostFunction};
 use smallvec::SmallVec;
 
 use crate::{
@@ -39,6 +41,8 @@ pub enum Prim {
     /// Stretches axes of length one; the rank stays.
     Broadcast,
     Slice(Box<[Span]>),
+    /// The output of a host function that starts at this byte of its result.
+    Field(usize),
 
     /// The first operand, with this window replaced by the second.
     Overwrite(Box<[Span]>),
@@ -56,6 +60,10 @@ pub enum Prim {
     MatMul(Epilogue),
     Conv(Box<Conv>, Epilogue),
     Pool(Box<Pool>),
+    ArgSort {
+        descending: bool,
+    },
+    Host(HostFunction),
     Random(Distribution),
     Check(ErrorKind, &'static str),
 
@@ -75,7 +83,7 @@ impl Prim {
 
     /// Whether it only addresses its operand's elements in another way.
     pub fn is_view(&self) -> bool {
-        matches!(self, Self::Reshape | Self::Permute(_) | Self::Broadcast | Self::Slice(_))
+        matches!(self, Self::Reshape | Self::Permute(_) | Self::Broadcast | Self::Slice(_) | Self::Field(_))
     }
 
     /// Whether it gives its first operand, and matters to differentiation alone.

@@ -192,6 +192,15 @@ impl<'b> Value<'b> {
         self.derive(Prim::Scatter { axis, accumulate }, &operands, self.shape())
     }
 
+    /// The positions of the first `kept` elements along an axis, in a stable order with NaN as the largest.
+    pub fn arg_sort(self, axis: usize, descending: bool, kept: usize) -> Self {
+        assert!(kept <= self.dim(axis), "cannot keep {kept} of {}", self.dim(axis));
+        let last = self.rank() - 1;
+        let lines = self.move_axis(axis, last).cast(self.dtype().arithmetic());
+        let result = TensorType::new(DType::I64, lines.shape().with(last, kept));
+        self.builder().push(Prim::ArgSort { descending }, &[lines], result).move_axis(last, axis)
+    }
+
     /// An instruction whose kernel exists for `F32` and `F64` alone.
     fn in_full_precision(self, prim: Prim, more: &[Self], shape: Shape) -> Self {
         assert!(

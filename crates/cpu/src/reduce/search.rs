@@ -38,7 +38,9 @@ struct Record<T, const LARGEST: bool> {
 impl<T: Copy + PartialOrd, const LARGEST: bool> Record<T, LARGEST> {
     #[inline(always)]
     fn is_beaten_by(&self, value: T) -> bool {
-        if LARGEST { value > self.best } else { value < self.best }
+        let is_nan = |value: T| value.partial_cmp(&value).is_none();
+        let is_better = if LARGEST { value > self.best } else { value < self.best };
+        is_better | (is_nan(value) & !is_nan(self.best))
     }
 
     #[inline(always)]

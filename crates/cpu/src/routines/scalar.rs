@@ -91,6 +91,9 @@ pub fn unary_f64(op: UnaryOp) -> Routine {
         UnaryOp::Acosh => each!(f64, |x| if x < 1.0 { f64::NAN } else { libm::acosh(x) }).costing(CALL),
         UnaryOp::Atanh => call!(f64, libm::atanh),
         UnaryOp::Erf => call!(f64, libm::erf),
+        UnaryOp::ErfInv => call!(f64, super::special::erf_inv),
+        UnaryOp::Gamma => call!(f64, libm::tgamma),
+        UnaryOp::LogGamma => call!(f64, libm::lgamma),
     }
 }
 
@@ -105,6 +108,9 @@ pub fn binary_f64(op: BinaryOp) -> Routine {
         BinaryOp::Max => each!(f64, |x, y| larger(x, y)),
         BinaryOp::Min => each!(f64, |x, y| smaller(x, y)),
         BinaryOp::Hypot => each!(f64, |x, y| x.hypot(y)).costing(CALL),
+        BinaryOp::Polygamma => {
+            each!(f64, |x, order| super::special::polygamma(order as u8, x)).costing(4 * CALL)
+        }
         BinaryOp::Equal => each!(f64, |x, y| f64::from(x == y)),
         BinaryOp::NotEqual => each!(f64, |x, y| f64::from(x != y)),
         BinaryOp::Less => each!(f64, |x, y| f64::from(x < y)),
@@ -133,7 +139,7 @@ pub fn binary_i64(op: BinaryOp) -> Option<Routine> {
         BinaryOp::Pow => each!(i64, |x, y| integer_power(x, y)).costing(CALL),
         BinaryOp::Max => each!(i64, |x, y| x.max(y)),
         BinaryOp::Min => each!(i64, |x, y| x.min(y)),
-        BinaryOp::Hypot => return None,
+        BinaryOp::Hypot | BinaryOp::Polygamma => return None,
         BinaryOp::Equal => each!(i64, |x, y| i64::from(x == y)),
         BinaryOp::NotEqual => each!(i64, |x, y| i64::from(x != y)),
         BinaryOp::Less => each!(i64, |x, y| i64::from(x < y)),

@@ -63,7 +63,7 @@ pub fn binary(op: BinaryOp) -> Option<Routine> {
         BinaryOp::NotEqual => lanes!(|x, y| x.eq(y).select(0.0, 1.0)),
         BinaryOp::Less => lanes!(|x, y| x.lt(y).select(1.0, 0.0)),
         BinaryOp::LessEqual => lanes!(|x, y| x.le(y).select(1.0, 0.0)),
-        BinaryOp::Mod | BinaryOp::Pow | BinaryOp::Hypot => return None,
+        BinaryOp::Mod | BinaryOp::Pow | BinaryOp::Hypot | BinaryOp::Polygamma => return None,
     })
 }
 

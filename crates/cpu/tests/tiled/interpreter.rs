@@ -90,6 +90,9 @@ pub fn real_function(op: UnaryOp, x: f64) -> f64 {
         Acosh => libm::acosh(x),
         Atanh => libm::atanh(x),
         Erf => libm::erf(x),
+        Gamma => libm::tgamma(x),
+        LogGamma => libm::lgamma(x),
+        ErfInv => unreachable!("{op:?} has no independent reference here, and its own tests"),
     }
 }
 
@@ -124,6 +127,7 @@ fn on_integers(op: BinaryOp, x: i128, y: i128) -> i128 {
         Max => x.max(y),
         Min => x.min(y),
         Hypot => ((x as f64).hypot(y as f64) as i64).into(),
+        Polygamma => unreachable!("polygamma has no independent reference here, and its own tests"),
         Equal => (x == y).into(),
         NotEqual => (x != y).into(),
         Less => (x < y).into(),
@@ -164,6 +168,7 @@ fn on_floats(op: BinaryOp, x: f64, y: f64) -> f64 {
             }
         }
         Hypot => x.hypot(y),
+        Polygamma => unreachable!("polygamma has no independent reference here, and its own tests"),
         Equal => (x == y).into(),
         NotEqual => (x != y).into(),
         Less => (x < y).into(),

@@ -9,7 +9,8 @@ fn naive(op: ReduceOp, values: &[Number]) -> Number {
     let fold = |op| values.iter().copied().reduce(|x, y| binary(op, x, y));
     let less = |x: usize, y: usize| binary(BinaryOp::Less, values[x], values[y]).to_i64() == 1;
     let search = |beats: &dyn Fn(usize, usize) -> bool| {
-        Number::Int((0..values.len()).fold(0, |best, next| if beats(next, best) { next } else { best }) as i64)
+        let best = (0..values.len()).fold(0, |best, next| if beats(next, best) { next } else { best });
+        Number::Int(values.iter().position(|value| value.to_f64().is_nan()).unwrap_or(best) as i64)
     };
     match op {
         ReduceOp::Sum => fold(BinaryOp::Add).unwrap_or(Number::Int(0)),

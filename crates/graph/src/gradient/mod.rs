@@ -2,7 +2,8 @@
 
 mod rules;
 
-use mxrs_core::{Backward, Builder, Prim, Program, Value, ValueId, Values};
+use mxrs_core::{Backward, Builder, Prim, Program, Span, Value, ValueId, Values};
+use rustc_hash::FxHashMap;
 
 /// A program followed by the instructions of its gradient.
 pub(crate) struct Joint {
@@ -15,7 +16,7 @@ pub(crate) struct Joint {
 pub(crate) fn differentiate(forward: &Program, wanted: &[bool]) -> Joint {
     let active = depends_on_wanted(forward, wanted);
     let builder = Builder::resume(Program { updates: Vec::new(), ..forward.clone() });
-    let mut gradients = Gradients(vec![None; forward.instrs.len()]);
+    let mut gradients = Gradients { sums: vec![None; forward.instrs.len()], windows: FxHashMap::default() };
     let mut seeds = Vec::new();
     for &output in &forward.outputs {
         let seed = builder.input(forward.tensor_type(output).clone());
@@ -24,7 +25,7 @@ pub(crate) fn differentiate(forward: &Program, wanted: &[bool]) -> Joint {
     }
 
     for (id, instr) in forward.instrs.iter().enumerate().rev().filter(|&(id, _)| active[id]) {
-        let Some(gradient) = gradients.0[id] else { continue };
+        let Some(gradient) = gradients.total(builder.value(id)) else { continue };
         builder.set_origin(instr.origin.clone());
         let (result, operands) = (builder.value(id), instr.operands.iter().map(|&id| builder.value(id)));
         let operands: Values<'_> = operands.collect();
@@ -33,6 +34,8 @@ pub(crate) fn differentiate(forward: &Program, wanted: &[bool]) -> Joint {
             let given = (rule.apply)(&Backward { inputs, saved, result, gradient });
             assert_eq!(given.len(), inputs.len(), "a rule gives one gradient per input");
             inputs.iter().zip(given).for_each(|(input, gradient)| gradients.add(input.id(), gradient));
+        } else if let Prim::Slice(spans) = &instr.prim {
+            gradients.windows.entry(instr.operands[0]).or_default().push((spans, gradient));
         } else {
             for index in rules::differentiable(instr).filter(|&index| active[instr.operands[index]]) {
                 gradients.add(instr.operands[index], rules::pull_back(index, &operands, result, gradient));
@@ -41,19 +44,44 @@ pub(crate) fn differentiate(forward: &Program, wanted: &[bool]) -> Joint {
     }
 
     let inputs = forward.inputs.iter().zip(wanted).filter(|(_, wanted)| **wanted);
-    let outputs =
-        inputs.map(|(&id, _)| gradients.0[id].unwrap_or_else(|| builder.value(id).filled(0.0)).id());
+    let outputs = inputs.map(|(&id, _)| {
+        gradients.total(builder.value(id)).unwrap_or_else(|| builder.value(id).filled(0.0)).id()
+    });
     let outputs = outputs.collect();
     Joint { program: builder.finish(outputs), seeds }
 }
 
-struct Gradients<'b>(Vec<Option<Value<'b>>>);
+struct Gradients<'b, 'p> {
+    sums: Vec<Option<Value<'b>>>,
+    /// The gradients of each value's slices. Padding each to the full size would make the gradient of a split
+    /// sequence quadratic in its length.
+    windows: FxHashMap<ValueId, Vec<(&'p [Span], Value<'b>)>>,
+}
 
-impl<'b> Gradients<'b> {
+impl<'b> Gradients<'b, '_> {
     fn add(&mut self, value: ValueId, gradient: Value<'b>) {
         let expected = gradient.builder().value(value).tensor_type();
         assert_eq!(gradient.tensor_type(), expected, "a gradient has its value's type");
-        self.0[value] = Some(self.0[value].map_or(gradient, |sum| sum + gradient));
+        self.sums[value] = Some(self.sums[value].map_or(gradient, |sum| sum + gradient));
+    }
+
+    /// Once everything that uses the value has given its part.
+    fn total(&mut self, value: Value<'b>) -> Option<Value<'b>> {
+        let mut windows = self.windows.remove(&value.id()).unwrap_or_default();
+        while !windows.is_empty() {
+            // Windows that do not overlap share one tensor.
+            let (mut layer, mut taken) = (value.filled(0.0), Vec::<&[Span]>::new());
+            windows.retain(|&(spans, gradient)| {
+                let fits = taken.iter().all(|other| other.iter().zip(spans).any(|(a, b)| a.misses(b)));
+                if fits {
+                    layer = layer.overwrite(spans, gradient);
+                    taken.push(spans);
+                }
+                !fits
+            });
+            self.add(value.id(), layer);
+        }
+        self.sums[value.id()]
     }
 }
 

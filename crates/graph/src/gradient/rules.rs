@@ -15,10 +15,12 @@ pub(super) fn differentiable(instr: &Instr) -> Range<usize> {
         Prim::Unary(U::Sign | U::Floor | U::Ceil | U::Trunc | U::Round)
         | Prim::Binary(B::Equal | B::NotEqual | B::Less | B::LessEqual)
         | Prim::Reduce(ReduceOp::ArgMax | ReduceOp::ArgMin)
+        | Prim::ArgSort { .. }
+        | Prim::Host(_)
         | Prim::Check(..)
         | Prim::StopGradient => 0..0,
         Prim::Select => 1..3,
-        Prim::Gather(_) => 0..1,
+        Prim::Gather(_) | Prim::Binary(B::Polygamma) => 0..1,
         Prim::Scatter { .. } => 0..2,
         Prim::Pool(pool) if matches!(pool.role, PoolRole::MaxAdjoint | PoolRole::AtMax) => 1..2,
         Prim::CustomGradient(rule) => 1..1 + rule.inputs,
@@ -43,7 +45,6 @@ pub(super) fn pull_back<'b>(index: usize, operands: &[Value<'b>], y: Value<'b>, 
             g.permute(&inverse)
         }
         Prim::Broadcast => g.sum_to(&x.shape()),
-        Prim::Slice(spans) => x.filled(0.0).overwrite(&spans, g),
         Prim::Overwrite(spans) if index == 0 => g.overwrite(&spans, operands[1].filled(0.0)),
         Prim::Overwrite(spans) => g.slice(&spans),
         Prim::Concat(axis) => {
@@ -87,7 +88,8 @@ fn unary<'b>(op: UnaryOp, x: Value<'b>, y: Value<'b>, g: Value<'b>) -> Value<'b>
     match op {
         Neg => -g,
         Abs => g * x.unary(Sign),
-        Relu => y.select(g, 0.0),
+        // Where the result is not positive it is zero, or a NaN that must show in the gradient too.
+        Relu => y.greater(0.0).select(g, y.stop_gradient()),
         Sqrt => g / (2.0 * y),
         Cbrt => g / (3.0 * y.square()),
         Exp => g * y,
@@ -110,6 +112,9 @@ fn unary<'b>(op: UnaryOp, x: Value<'b>, y: Value<'b>, g: Value<'b>) -> Value<'b>
         Acosh => g / (x.square() - 1.0).sqrt(),
         Atanh => g / (1.0 - x.square()),
         Erf => g * (FRAC_2_SQRT_PI * (-x.square()).exp()),
+        ErfInv => g * (y.square().exp() / FRAC_2_SQRT_PI),
+        Gamma => g * (y * x.binary(BinaryOp::Polygamma, 0.0)),
+        LogGamma => g * x.binary(BinaryOp::Polygamma, 0.0),
         Sign | Floor | Ceil | Trunc | Round => unreachable!("{op:?} is flat"),
     }
 }
@@ -138,6 +143,7 @@ fn binary<'b>(
         (Min, _) => a.greater(b).select(g, 0.0),
         (Hypot, 0) => g * (a / y),
         (Hypot, _) => g * (b / y),
+        (Polygamma, _) => g * a.binary(Polygamma, b + 1.0),
         (Equal | NotEqual | Less | LessEqual, _) => unreachable!("{op:?} is flat"),
     }
 }

@@ -80,7 +80,8 @@ pub(super) fn required_order(instr: &Instr, operand: Option<usize>) -> Option<Or
             Some(if is_filter { Order::RowMajor } else { Order::ChannelsLast })
         }
         (Prim::Conv(_, epilogue), _) if is_residual(epilogue.residual) => Some(Order::ChannelsLast),
-        (Prim::Conv(..) | Prim::MatMul(_), None | Some(2..)) | (Prim::Random(_), _) => Some(Order::RowMajor),
+        (Prim::Conv(..) | Prim::MatMul(_), None | Some(2..))
+        | (Prim::Random(_) | Prim::ArgSort { .. } | Prim::Host(_), _) => Some(Order::RowMajor),
         _ => None,
     }
 }
@@ -100,9 +101,10 @@ fn find_cheap(program: &Program, stored: &[bool]) -> Vec<Option<Cheap>> {
     for instr in &program.instrs {
         let is_light = match instr.prim {
             Prim::Unary(op) => matches!(op, UnaryOp::Neg | UnaryOp::Abs | UnaryOp::Sign | UnaryOp::Relu),
-            Prim::Binary(op) => {
-                !matches!(op, BinaryOp::Div | BinaryOp::Mod | BinaryOp::Pow | BinaryOp::Hypot)
-            }
+            Prim::Binary(op) => !matches!(
+                op,
+                BinaryOp::Div | BinaryOp::Mod | BinaryOp::Pow | BinaryOp::Hypot | BinaryOp::Polygamma
+            ),
             ref prim => prim.is_elementwise(),
         };
         let own = Cheap { instrs: usize::from(!instr.operands.is_empty()), source: None };

@@ -137,6 +137,9 @@ impl Scheduler<'_> {
             Prim::Permute(axes) => source.layout.permuted(axes),
             Prim::Broadcast => source.layout.broadcast(&instr.result.shape),
             Prim::Slice(spans) => source.layout.sliced(spans),
+            Prim::Field(start) => {
+                Layout { offset: start / instr.result.dtype.size(), ..Layout::row_major(&instr.result) }
+            }
             _ => match source.layout.reshaped(&instr.result.shape) {
                 Some(layout) => layout,
                 None => {
@@ -180,6 +183,8 @@ impl Scheduler<'_> {
             Prim::MatMul(epilogue) => Kernel::MatMul(*epilogue),
             Prim::Conv(conv, epilogue) => Kernel::Conv((**conv).clone(), *epilogue),
             Prim::Pool(pool) => Kernel::Pool((**pool).clone()),
+            Prim::ArgSort { descending } => Kernel::ArgSort { descending: *descending },
+            Prim::Host(function) => Kernel::Host(function.clone()),
             Prim::Random(distribution) => Kernel::Random(*distribution),
             Prim::Check(kind, message) => Kernel::Check(*kind, message),
             prim => unreachable!("{prim:?} is not a kernel"),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use mxrs_core::{Error, Result, bail, ensure};
-use mxrs_graph::{Derivative, Saved};
+use mxrs_graph::{Derivative, Recordable, Saved};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::GradReq;
@@ -12,6 +12,7 @@ use super::tape::{Leaf, Node, Origin, Record, Source, SourceKey, history};
 use crate::NDArray;
 use crate::apply::{Application, Arrays, run_plan};
 use crate::builtin::Builtin;
+use crate::tensor::Tensor;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct BackwardOptions {
@@ -109,17 +110,24 @@ impl Pass {
         let (scalars, context) = (record.scalars.clone(), record.context);
 
         if self.options.create_graph {
-            let (function, needed) = derivative.recordable();
-            let saved = needed.iter().map(|&index| {
+            let Recordable { function, saved, unread } = derivative.recordable();
+            let saved = saved.iter().map(|&index| {
                 let source = match derivative.saved()[index] {
                     Saved::Input(input) => Some(record.inputs[input].clone()),
                     Saved::Output(output) => (output < record.outputs).then(|| output_source(output)),
                 };
                 NDArray::of(record.saved[index].clone(), source)
             });
-            let inputs = &saved.chain(seeds).collect::<Vec<_>>();
-            let results =
-                Application { function, inputs, scalars, context }.run(None, Some(Origin::Gradient))?;
+            let mut inputs: Vec<_> = saved.collect();
+            for (input, ty) in unread {
+                inputs.push(NDArray::of(
+                    Tensor::allocate(ty.clone(), context)?,
+                    Some(record.inputs[*input].clone()),
+                ));
+            }
+            inputs.extend(seeds);
+            let results = Application { function, inputs: &inputs, scalars, context }
+                .run(None, Some(Origin::Gradient))?;
             return targets
                 .into_iter()
                 .zip(results)

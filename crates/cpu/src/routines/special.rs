@@ -1,0 +1,81 @@
+//! The special functions that `libm` lacks.
+
+use std::f64::consts::{FRAC_2_SQRT_PI, PI};
+
+/// B₂, B₄, … for the asymptotic series.
+const BERNOULLI: [f64; 7] =
+    [1.0 / 6.0, -1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0, 5.0 / 66.0, -691.0 / 2730.0, 7.0 / 6.0];
+/// From here on the series has converged.
+const ASYMPTOTIC: f64 = 20.0;
+
+/// The derivative of this order of the digamma function; infinite at its poles.
+pub fn polygamma(order: u8, x: f64) -> f64 {
+    let n = i32::from(order);
+    if x <= 0.0 {
+        return if x.fract() == 0.0 { f64::INFINITY } else { reflected(order, x) };
+    }
+    let factorial = |k: i32| (2..=k).map(f64::from).product::<f64>();
+    let steps = (ASYMPTOTIC - x).ceil().max(0.0);
+    let (near, x) = ((0..steps as i32).map(|k| (x + f64::from(k)).powi(-n - 1)).sum::<f64>(), x + steps);
+    let series = (1..)
+        .zip(BERNOULLI)
+        .map(|(k, b)| b * factorial(2 * k + n - 1) / factorial(2 * k) * x.powi(-2 * k - n));
+    let leading = if n == 0 { -x.ln() } else { factorial(n - 1) * x.powi(-n) };
+    let magnitude = leading + factorial(n) * (0.5 * x.powi(-n - 1) + near) + series.sum::<f64>();
+    if n % 2 == 0 { -magnitude } else { magnitude }
+}
+
+/// By the derivatives of `ψ(1 - x) - ψ(x) = π cot(πx)`, each a polynomial in the cotangent.
+fn reflected(order: u8, x: f64) -> f64 {
+    let mut polynomial = vec![0.0, PI];
+    for _ in 0..order {
+        let term = |power: usize| polynomial.get(power).map_or(0.0, |c| -PI * c * power as f64);
+        polynomial =
+            (0..=polynomial.len()).map(|power| term(power + 1) + term(power.saturating_sub(1))).collect();
+    }
+    let cotangent = 1.0 / (PI * x.fract()).tan();
+    let mirrored = polygamma(order, 1.0 - x) * if order.is_multiple_of(2) { 1.0 } else { -1.0 };
+    mirrored - polynomial.iter().rev().fold(0.0, |sum, c| sum * cotangent + c)
+}
+
+/// Winitzki's approximation, refined by Halley's method.
+pub fn erf_inv(y: f64) -> f64 {
+    let size = y.abs();
+    if size >= 1.0 || y.is_nan() {
+        return if size == 1.0 { y * f64::INFINITY } else { f64::NAN };
+    }
+    const A: f64 = 0.147;
+    let log = (-size * size).ln_1p();
+    let middle = 2.0 / (PI * A) + log / 2.0;
+    let mut x = ((middle * middle - log / A).sqrt() - middle).max(0.0).sqrt();
+    for _ in 0..3 {
+        let excess = if size < 0.5 { libm::erf(x) - size } else { (1.0 - size) - libm::erfc(x) };
+        let step = excess / (FRAC_2_SQRT_PI * (-x * x).exp());
+        x -= step / (1.0 + x * step);
+    }
+    x.copysign(y)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_polygamma_is_the_slope_of_the_one_before() {
+        for (order, x) in (0..4).flat_map(|order| [-7.3, -0.4, 0.2, 1.0, 19.5, 300.0].map(|x| (order, x))) {
+            let before = |x| if order == 0 { libm::lgamma(x) } else { polygamma(order - 1, x) };
+            let slope = (before(x + 1e-5) - before(x - 1e-5)) / 2e-5;
+            assert!((polygamma(order, x) / slope - 1.0).abs() < 1e-6, "order {order} at {x}");
+        }
+        assert!((polygamma(1, 1.0) - PI * PI / 6.0).abs() < 1e-15);
+    }
+
+    #[test]
+    fn erf_inv_undoes_erf() {
+        for y in [1e-200, 1e-9, -0.3, 0.5, 0.99, 1.0 - 1e-15] {
+            assert!((libm::erf(erf_inv(y)) / y - 1.0).abs() < 1e-15, "{y}");
+        }
+        assert_eq!([erf_inv(0.0), erf_inv(-1.0)], [0.0, f64::NEG_INFINITY]);
+        assert!(erf_inv(1.5).is_nan());
+    }
+}
