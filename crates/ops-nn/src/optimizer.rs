@@ -116,7 +116,9 @@ impl Operator for Sgd {
                 rates == weights && decays == weights,
                 "num_weights is {weights}, but lrs has {rates} entries and wds {decays}"
             );
-            ports.set_outputs(Ports::numbered("output", weights)?);
+            if weights != 1 {
+                ports.set_outputs(Ports::numbered("output", weights)?);
+            }
             ports.inputs = (0..weights)
                 .flat_map(|i| roles.iter().map(move |role| format!("{role}{i}").into()))
                 .collect();

@@ -54,7 +54,9 @@ struct Pooling {
 
 impl Pooling {
     fn window(&self) -> Result<Window> {
-        window(&self.kernel, &self.stride, &[], &self.pad)
+        // With `same`, MXNet wants three zeros for `pad`, whatever the kernel's rank.
+        let pad = if self.pooling_convention == Convention::Same { &[] } else { &self.pad[..] };
+        window(&self.kernel, &self.stride, &[], pad)
     }
 
     fn output_length(&self, window: &Window, axis: usize, length: usize) -> Result<usize> {

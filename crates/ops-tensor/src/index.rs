@@ -205,7 +205,7 @@ impl Operator for Where {
         facts.same_shape([In(1), In(2), Out(0)])?;
         match (facts.rank(In(0)), facts.rank(Out(0))) {
             (Some(1), Some(1..)) => facts.same_dim((Out(0), 0), (In(0), 0)),
-            (Some(1), None) => Ok(()),
+            (Some(1), None) | (None, _) => Ok(()),
             _ => facts.same_shape([Out(0), In(0)]),
         }
     }

@@ -97,7 +97,7 @@ impl Operator for SliceChannel {
             );
             part[axis] = Some(length / count);
         }
-        let is_removed = self.squeeze_axis && part.len() > 1;
+        let is_removed = self.squeeze_axis && (part.len() > 1 || facts.numpy_shape());
         if self.squeeze_axis {
             ensure!(part[axis].is_none_or(|length| length == 1), "squeeze_axis needs parts of length one");
             part[axis] = Some(1);

@@ -7,6 +7,11 @@ use mxrs_core::resolve_reshape;
 trait NewShape: Params + Send + Sync + 'static {
     /// `None` while too little is known.
     fn new_shape(&self, input: &Dims, facts: &Facts<'_>) -> Result<Option<Dims>>;
+
+    /// The input's shape, if the result's decides it.
+    fn old_shape(&self, _result: &Dims) -> Result<Option<Dims>> {
+        Ok(None)
+    }
 }
 
 struct Reshaping<N>(N);
@@ -14,6 +19,11 @@ struct Reshaping<N>(N);
 impl<N: NewShape> Operator for Reshaping<N> {
     fn infer(&self, facts: &mut Facts<'_>) -> Result<()> {
         facts.same_dtype([In(0), Out(0)])?;
+        if let Some(result) = facts.dims(Out(0))
+            && let Some(dims) = self.0.old_shape(&result)?
+        {
+            facts.set_shape(In(0), dims)?;
+        }
         let Some(input) = facts.dims(In(0)) else { return Ok(()) };
         if let Some(dims) = self.0.new_shape(&input, facts)? {
             facts.set_shape(Out(0), dims)?;
@@ -83,6 +93,12 @@ impl NewShape for ExpandDims {
     fn new_shape(&self, input: &Dims, _facts: &Facts<'_>) -> Result<Option<Dims>> {
         let mut dims = input.clone();
         dims.insert(resolve_axis(self.axis, input.len() + 1)?, Some(1));
+        Ok(Some(dims))
+    }
+
+    fn old_shape(&self, result: &Dims) -> Result<Option<Dims>> {
+        let mut dims = result.clone();
+        dims.remove(resolve_axis(self.axis, result.len())?);
         Ok(Some(dims))
     }
 }

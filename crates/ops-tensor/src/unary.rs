@@ -58,15 +58,33 @@ impl Operator for Clip {
     }
 }
 
+/// The input, as a loss: its gradient is one, whatever follows.
+#[derive(Params)]
+struct MakeLoss {}
+
+impl Operator for MakeLoss {
+    fn configure(&self, ports: &mut Ports) -> Result<()> {
+        ports.set_outputs(["loss"]);
+        Ok(())
+    }
+
+    fn infer(&self, facts: &mut Facts<'_>) -> Result<()> {
+        facts.all_alike()
+    }
+
+    fn lower<'b>(&self, call: &Call<'b, '_>) -> Result<Values<'b>> {
+        let [x] = call.take();
+        Ok(values![x.with_gradient(&[x], &[], |back| values![back.gradient.filled(1.0)])])
+    }
+}
+
 pub(crate) fn rows() -> Vec<OpDef> {
     use UnaryOp::*;
     vec![
         OpDef::of::<Clip>("clip", &["data"]),
+        OpDef::of::<MakeLoss>("make_loss", &["data"]),
         unary("_copy", "A copy of the input.", |x| x),
         unary("BlockGrad", "The input, with a gradient of zero.", |x| x.stop_gradient()),
-        unary("make_loss", "The input, as a loss: its gradient is one, whatever follows.", |x| {
-            x.with_gradient(&[x], &[], |back| values![back.gradient.filled(1.0)])
-        }),
         unary("zeros_like", "Zeros, with the input's shape and dtype.", |x| x.filled(0.0)),
         unary("ones_like", "Ones, with the input's shape and dtype.", |x| x.filled(1.0)),
         unary("negative", "-x.", |x| -x),
