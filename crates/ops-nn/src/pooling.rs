@@ -152,13 +152,19 @@ impl Operator for Pooling {
             PoolType::Avg => self.sum(x, &shape)? / self.counts(x, &shape)?,
             PoolType::Lp => match self.p_value.unwrap_or(1) {
                 1 => self.sum(x, &shape)?,
-                2 => self.sum(x.square(), &shape)?.sqrt(),
-                3 => self.sum(x.square() * x, &shape)?.unary(UnaryOp::Cbrt),
-                power => self.sum(x.pow(power as f64), &shape)?.pow(1.0 / power as f64),
+                2 => root(self.sum(x.square(), &shape)?, Value::sqrt),
+                3 => root(self.sum(x.square() * x, &shape)?, |sum| sum.unary(UnaryOp::Cbrt)),
+                power => root(self.sum(x.pow(power as f64), &shape)?, |sum| sum.pow(1.0 / power as f64)),
             },
         };
         Ok(values![axes.restore(pooled.cast(data.dtype()))])
     }
+}
+
+/// A root's slope at zero is infinite, so a window of zeros, common after a ReLU, must go around it.
+fn root<'b>(sum: Value<'b>, formula: impl FnOnce(Value<'b>) -> Value<'b>) -> Value<'b> {
+    let is_nonzero = sum.not_equal(0.0);
+    is_nonzero.select(formula(is_nonzero.select(sum, 1.0)), 0.0)
 }
 
 pub(crate) fn rows() -> Vec<OpDef> {

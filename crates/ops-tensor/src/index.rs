@@ -16,16 +16,19 @@ impl OutOfRange {
         match self {
             Self::Clip => index.clamp(0.0, length - 1.0),
             Self::Wrap => index.binary(BinaryOp::Mod, length),
-            Self::Raise => {
-                let index = index.less(0.0).select(index + length, index);
-                index.checked(
-                    index.greater_equal(0.0) * index.less(length),
-                    ErrorKind::Index,
-                    "an index is out of bounds",
-                )
-            }
+            Self::Raise => checked_index(index, length, ErrorKind::Mxnet),
         }
     }
+}
+
+fn checked_index(index: Value<'_>, length: f64, kind: ErrorKind) -> Value<'_> {
+    index.checked(index.greater_equal(0.0) * index.less(length), kind, "an index is out of bounds")
+}
+
+/// An index as Python reads it: a negative one counts from the end.
+fn coordinate(index: Value<'_>, length: usize) -> Value<'_> {
+    let (index, length) = (index.cast(DType::I64), length as f64);
+    checked_index(index.less(0.0).select(index + length, index), length, ErrorKind::Index)
 }
 
 /// The slices of `a` along an axis at the given positions. The shape of `indices` replaces that axis.
@@ -149,8 +152,7 @@ fn rows_and_index<'b>(data: Value<'b>, indices: Value<'b>) -> (Value<'b>, Value<
     let (shape, axes) = (data.shape(), indices.dim(0));
     let start = data.builder().full(0, &TensorType::new(DType::I64, indices.shape().with(0, 1)));
     let row = (0..axes).fold(start, |row, axis| {
-        row * shape[axis] as f64
-            + OutOfRange::Raise.resolve(indices.slice_axis(0, axis..axis + 1), shape[axis])
+        row * shape[axis] as f64 + coordinate(indices.slice_axis(0, axis..axis + 1), shape[axis])
     });
     (data.as_matrix(axes), row.along(0, 2))
 }
