@@ -15,6 +15,7 @@ from libraries import ORIGINAL, OURS, WITHOUT_ONEDNN, Process, load
 
 assert OURS != ORIGINAL, "MXNET_LIBRARY_PATH names the original, which would be compared with itself"
 load(OURS)
+pytest.register_assert_rewrite("harness")
 
 
 def pytest_report_header():

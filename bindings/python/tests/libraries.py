@@ -35,6 +35,18 @@ def load(library):
     assert loaded == library, f"the frontend loaded {loaded}, not {library}"
 
 
+def instruction_sets():
+    """The values of `MXNET_CPU_ISA` that this processor can run."""
+    needs = {
+        "avx512": {"avx512f", "avx512vl", "avx512bw", "avx512dq"},
+        "avx2": {"avx2", "fma", "f16c"},
+        "neon": {"asimd"},
+        "portable": set(),
+    }
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    return [name for name, needed in needs.items() if needed <= flags]
+
+
 class ProcessDied(Exception):
     """The other process crashed or hung."""
 

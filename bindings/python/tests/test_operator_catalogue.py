@@ -1,0 +1,83 @@
+"""Which operators exist, which are built, and what the library says about their arguments."""
+
+import re
+
+import numpy as np
+import pytest
+
+from harness import registry
+from records import RECORDS
+
+NAMES = registry.names()
+
+#: Arguments that we describe differently, and that still accept whatever the original does.
+DIFFERENCES = {
+    "_ones": {"shape": "default None"},
+    "_zeros": {"shape": "default None"},
+    "add_n": {"num_args": "required"},
+    "slice_axis": {"end": "default None"},
+}
+
+
+def canonical_names():
+    return {name: registry.describe(name)[0] for name in registry.names()}
+
+
+def normalised(default):
+    """A default in one spelling. The original prints floats in single precision."""
+    text = default.strip("'").replace("(", "[").replace(")", "]")
+    text = {"True": "1", "False": "0"}.get(text, text)
+    try:
+        return str(np.float32(text))
+    except ValueError:
+        return text
+
+
+def role(kind):
+    if kind.startswith(registry.TENSORS):
+        return "arrays" if kind.endswith("[]") else "array"
+    default = re.search(r"optional, default=(.*)$", kind)
+    return f"default {normalised(default[1])}" if default else "required"
+
+
+def signature(name):
+    _, arguments, counter = registry.describe(name)
+    # Wrappers take the arrays first, wherever they are listed.
+    arguments.sort(key=lambda argument: not argument[1].startswith(registry.TENSORS))
+    return {argument: role(kind) for argument, kind in arguments}, counter
+
+
+def choices(name):
+    _, arguments, _ = registry.describe(name)
+    listed = {argument: re.match(r"\{(.*?)\}", kind) for argument, kind in arguments}
+    return {argument: set(re.findall(r"\w+", found[1])) for argument, found in listed.items() if found}
+
+
+def test_names_and_aliases_are_the_originals(original):
+    ours, theirs = canonical_names(), original(canonical_names)
+    assert ours.items() <= theirs.items()
+    # Gradients come from differentiating an operator's lowering, and need no operators of their own.
+    assert [name for name in theirs.keys() - ours.keys() if "backward" not in name.lower()] == []
+
+
+def test_the_built_operators_are_those_with_records():
+    canonical = canonical_names()
+    assert {canonical[name] for name in NAMES if registry.is_built(name)} == RECORDS.keys()
+
+
+def test_unbuilt_operators_fail_with_their_name():
+    canonical = canonical_names()
+    for name in NAMES:
+        if canonical[name] not in RECORDS:
+            with pytest.raises(NotImplementedError, match=f"^NotImplementedError: {canonical[name]}$"):
+                registry.invoke_without_arguments(name)
+
+
+@pytest.mark.parametrize("name", RECORDS)
+def test_signature_is_the_originals(name, original):
+    (roles, counter), (original_roles, original_counter) = signature(name), original(signature, name)
+    assert list(roles.items()) == list((original_roles | DIFFERENCES.get(name, {})).items())
+    assert counter == original_counter
+    ours = choices(name)
+    for argument, accepted in original(choices, name).items():
+        assert accepted - {"None"} <= ours[argument], argument
