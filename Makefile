@@ -1,0 +1,58 @@
+# make demo [IMAGE=photo.jpg]   trains a network, classifies a photo, and times it beside the original
+# make test                     runs the linters and the Rust, C and Python tests
+# make test-long                runs the Rust tests that need many gigabytes of memory
+#
+# They need Rust, a C and a C++ compiler, and Python 3.9 to 3.11. PYTHON=/path/to/python chooses one.
+
+LIBRARY := $(abspath $(or $(CARGO_TARGET_DIR),target))/release/libmxnet.so
+VENV := $(CURDIR)/.venv
+BIN := .venv/bin
+ENVIRONMENT := .venv/installed
+# For the shell to expand: the folder may not exist when make starts.
+WHEEL = $$(echo "$(VENV)"/lib/python3*/site-packages/mxnet)
+
+.PHONY: build demo test test-long lint test-rust test-abi test-python
+
+build:
+	cargo build --release --locked
+
+demo: $(ENVIRONMENT) build
+	@MXNET_LIBRARY_PATH="$(LIBRARY)" $(BIN)/python examples/demo.py $(if $(IMAGE),-- "$$IMAGE")
+
+test: lint test-rust test-abi test-python
+
+lint: $(ENVIRONMENT)
+	cargo fmt --all --check
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	cargo clippy --workspace --all-targets --locked -- -D warnings
+
+# Not in the release profile, which has no overflow checks or debug assertions.
+test-rust:
+	cargo test --workspace --locked
+
+test-long:
+	cargo test --workspace --release --locked -- --ignored --test-threads=1
+
+test-abi: $(ENVIRONMENT) build
+	cargo run --package mxrs-headers --locked -- --check
+	$(BIN)/python tools/coverage_page.py --check "$(LIBRARY)"
+	$(BIN)/python tools/check_abi.py "$(LIBRARY)" "$(WHEEL)"
+	$(MAKE) -C ctests LIBRARY="$(LIBRARY)" WHEEL="$(WHEEL)" PYTHON="$(VENV)/bin/python"
+
+test-python: $(ENVIRONMENT) build
+	MXNET_LIBRARY_PATH="$(LIBRARY)" $(BIN)/pytest -q
+
+# The frontend imports no NumPy after 1.23.5, which has no wheels for Python 3.12 or later.
+$(ENVIRONMENT): requirements.txt
+	@for python in $(or $(PYTHON),python3.11 python3.10 python3.9 python3); do \
+	  if $$python -c 'import sys; sys.exit(not (3, 9) <= sys.version_info < (3, 12))' 2>/dev/null; then \
+	    echo "Setting up .venv with $$($$python --version)"; \
+	    exec $$python -m venv --clear .venv; \
+	  fi; \
+	done; \
+	echo "error: MXNet's frontend needs Python 3.9, 3.10 or 3.11. Install one, or set PYTHON to its path." >&2; \
+	exit 1
+	$(BIN)/pip install --quiet --disable-pip-version-check --requirement requirements.txt
+	@touch $@
