@@ -86,11 +86,19 @@ def weights_of(net):
     return {name: parameter.data().asnumpy() for name, parameter in net.collect_params().items()}
 
 
+def weaken_bottleneck(block):
+    """At full strength, sixteen untrained residual branches amplify rounding until it hides real faults."""
+    if isinstance(block, (vision.BottleneckV1, vision.BottleneckV2)):
+        last = block.body[-1].gamma if isinstance(block, vision.BottleneckV1) else block.conv3.weight
+        last.set_data(last.data() / 8)
+
+
 def initial_weights(task):
     mx.random.seed(1)
     net = task.untrained()
     net.initialize(mx.init.Xavier(rnd_type="uniform" if task.network == "lenet" else "gaussian"))
     net(task.batch(0)[0][:1])
+    net.apply(weaken_bottleneck)
     return weights_of(net)
 
 

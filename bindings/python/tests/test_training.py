@@ -21,7 +21,7 @@ from networks import State, Task, initial_weights, predict, train_step, with_sta
 
 LOSS_TOLERANCE = 1e-3
 GAPS_ALLOWED = 3
-BATCHES_PER_STEP = 8
+BATCHES_PER_STEP = 12
 
 TRAINED = [
     Task("lenet", (16, 1, 28, 28), steps=4),
@@ -34,10 +34,10 @@ SMALL_ZOO = [
 ]
 LARGE_ZOO = [
     Task("mobilenet1.0", (4, 3, 40, 40)),
-    Task("mobilenetv2_1.0", (4, 3, 40, 40)),
-    Task("resnet50_v1", (4, 3, 40, 40)),
+    Task("mobilenetv2_0.5", (4, 3, 40, 40)),
+    Task("resnet50_v1", (2, 3, 33, 33)),
     Task("resnet18_v2", (4, 3, 40, 40)),
-    Task("resnet50_v2", (4, 3, 40, 40)),
+    Task("resnet50_v2", (2, 3, 33, 33)),
 ]
 
 both_modes = pytest.mark.parametrize("hybridized", [False, True], ids=["eager", "hybridized"])
@@ -107,6 +107,8 @@ def assert_trains_alike(task, weights, original, original_without_onednn):
             print(*(f", {kind} {errors[kind]:.1e} (gap {gaps[kind]:.1e})" for kind in gaps), sep="")
             assert abs(step.loss - reference.loss) <= LOSS_TOLERANCE
             assert errors["statistics"] <= GAPS_ALLOWED * gaps["statistics"]
+            # A later batch, on which the original itself jumps, must not widen the bound.
+            gaps = {kind: min(gap, standard(index, 0)[1][kind]) for kind, gap in gaps.items()}
             if errors["gradients"] <= GAPS_ALLOWED * gaps["gradients"]:
                 assert errors["weights"] <= GAPS_ALLOWED * gaps["weights"]
                 return
