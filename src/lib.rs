@@ -1,11 +1,13 @@
 //! `libmxnet.so`: MXNet's C ABI, and nothing else.
 //!
-//! `abi` is what every exported function stands on, and `library` puts the crates together. Each other module
+//! `abi` is what every exported function stands on, `library` puts the crates together, and `custom` is
+//! the operator whose work is done by the host program. Each other module
 //! becomes a header in `include/`, with its doc comments, and has a file for each family of functions. A
 //! function that calls `not_built`, or whose comment has a `Limit:`, is listed so in `docs/coverage.md`.
 
 mod abi;
 mod c_api;
+mod custom;
 mod dlpack;
 mod library;
 mod nnvm;

@@ -6,8 +6,15 @@ use std::sync::{LazyLock, Once};
 use mxrs_core::Registry;
 use mxrs_cpu::Cpu;
 
-static REGISTRY: LazyLock<Registry> =
-    LazyLock::new(|| Registry::new(mxrs_ops_tensor::operators().into_iter().chain(mxrs_ops_nn::operators())));
+static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
+    let families = [
+        crate::custom::operators(),
+        mxrs_ops_flow::operators(),
+        mxrs_ops_nn::operators(),
+        mxrs_ops_tensor::operators(),
+    ];
+    Registry::new(families.into_iter().flatten())
+});
 static CPU: LazyLock<Cpu> = LazyLock::new(Cpu::new);
 static SHUT_DOWN: AtomicBool = AtomicBool::new(false);
 
@@ -21,7 +28,7 @@ pub fn start() {
         if !cfg!(test) {
             std::panic::set_hook(Box::new(|panic| log::debug!("{panic}")));
         }
-        mxrs_runtime::install(cpu());
+        mxrs_runtime::install(registry(), cpu());
     });
 }
 

@@ -431,14 +431,13 @@ int MXInvokeCachedOpEx(CachedOpHandle op,
                        const int **storage_types);
 
 /**
- * Shows every operator's outputs to a callback, and its inputs too if `monitor_all`.
+ * Shows every operator's outputs to a callback, and its inputs too if `monitor_all`. The callback frees the
+ * array. While it is set nothing is fused; null removes it.
  */
 MXNET_DLL int MXCachedOpRegisterOpHook(CachedOpHandle op, CachedOpMonitorCallback callback, bool monitor_all);
 
 /**
- * Names a kind of operator that `Custom` can run.
- *
- * Limit: `Custom` is not built, so the registration is checked and has no effect.
+ * Names a kind of operator that `Custom` can run. A name that is registered again gets the new creator.
  */
 MXNET_DLL int MXCustomOpRegister(const char *op_type, CustomOpPropCreator creator);
 
@@ -614,7 +613,7 @@ MXNET_DLL const char *MXGetLastError(void);
 MXNET_DLL int MXExecutorFree(ExecutorHandle handle);
 
 /**
- * Describes an executor's plan.
+ * Describes an executor's graph, and the memory of its outputs. Working memory is taken for each pass.
  */
 MXNET_DLL int MXExecutorPrint(ExecutorHandle handle, const char **out_str);
 
@@ -629,7 +628,8 @@ MXNET_DLL int MXExecutorForward(ExecutorHandle handle, int is_train);
 MXNET_DLL int MXExecutorBackward(ExecutorHandle handle, uint32_t len, NDArrayHandle *head_grads);
 
 /**
- * Computes the gradients, in the given mode.
+ * Computes the gradients of the last forward pass. An output without a head gradient gets ones. Custom
+ * operators are told `is_train`.
  */
 MXNET_DLL
 int MXExecutorBackwardEx(ExecutorHandle handle,
@@ -638,12 +638,35 @@ int MXExecutorBackwardEx(ExecutorHandle handle,
                          int is_train);
 
 /**
- * The arrays that every forward pass overwrites.
+ * The arrays that every forward pass overwrites. If a shape depends on the data, each pass makes new ones.
  */
 MXNET_DLL int MXExecutorOutputs(ExecutorHandle handle, uint32_t *out_size, NDArrayHandle **out);
 
 /**
- * Binds a symbol to arrays.
+ * The graph that an executor runs. Fusion works below the operators, so it is the graph that was bound.
+ */
+MXNET_DLL int MXExecutorGetOptimizedSymbol(ExecutorHandle handle, SymbolHandle *out);
+
+/**
+ * Shows every operator's outputs to a callback during forward passes. The callback frees the array. While it
+ * is set nothing is fused; null removes it.
+ */
+MXNET_DLL
+int MXExecutorSetMonitorCallback(ExecutorHandle handle,
+                                 ExecutorMonitorCallback callback,
+                                 void *callback_handle);
+
+/**
+ * `MXExecutorSetMonitorCallback`, which shows the inputs too if `monitor_all`.
+ */
+MXNET_DLL
+int MXExecutorSetMonitorCallbackEX(ExecutorHandle handle,
+                                   ExecutorMonitorCallback callback,
+                                   void *callback_handle,
+                                   bool monitor_all);
+
+/**
+ * Binds a symbol to arrays. A gradient may be null; the requests are 0 for none, 1 to write and 3 to add.
  */
 MXNET_DLL
 int MXExecutorBind(SymbolHandle symbol,
@@ -677,7 +700,7 @@ int MXExecutorBindX(SymbolHandle symbol,
                     ExecutorHandle *out);
 
 /**
- * `MXExecutorBindX`, sharing memory with another executor.
+ * `MXExecutorBindX`. All executors share one pool of working memory, whatever `shared_exec` is.
  */
 MXNET_DLL
 int MXExecutorBindEX(SymbolHandle symbol,
@@ -697,123 +720,6 @@ int MXExecutorBindEX(SymbolHandle symbol,
                      ExecutorHandle *out);
 
 /**
- * Binds a symbol to new arrays, whose shapes and types are inferred.
- */
-MXNET_DLL
-int MXExecutorSimpleBind(SymbolHandle symbol,
-                         int dev_type,
-                         int dev_id,
-                         uint32_t num_g2c_keys,
-                         const char **g2c_keys,
-                         const int *g2c_dev_types,
-                         const int *g2c_dev_ids,
-                         uint32_t provided_grad_req_list_len,
-                         const char **provided_grad_req_names,
-                         const char **provided_grad_req_types,
-                         uint32_t num_provided_arg_shapes,
-                         const char **provided_arg_shape_names,
-                         const uint32_t *provided_arg_shape_data,
-                         const uint32_t *provided_arg_shape_idx,
-                         uint32_t num_provided_arg_dtypes,
-                         const char **provided_arg_dtype_names,
-                         const int *provided_arg_dtypes,
-                         uint32_t num_provided_arg_stypes,
-                         const char **provided_arg_stype_names,
-                         const int *provided_arg_stypes,
-                         uint32_t num_shared_arg_names,
-                         const char **shared_arg_name_list,
-                         int *shared_buffer_len,
-                         const char **shared_buffer_name_list,
-                         NDArrayHandle *shared_buffer_handle_list,
-                         const char ***updated_shared_buffer_name_list,
-                         NDArrayHandle **updated_shared_buffer_handle_list,
-                         uint32_t *num_in_args,
-                         NDArrayHandle **in_args,
-                         NDArrayHandle **arg_grads,
-                         uint32_t *num_aux_states,
-                         NDArrayHandle **aux_states,
-                         ExecutorHandle shared_exec_handle,
-                         ExecutorHandle *out);
-
-/**
- * `MXExecutorSimpleBind` with signed lengths.
- */
-MXNET_DLL
-int MXExecutorSimpleBindEx(SymbolHandle symbol,
-                           int dev_type,
-                           int dev_id,
-                           uint32_t num_g2c_keys,
-                           const char **g2c_keys,
-                           const int *g2c_dev_types,
-                           const int *g2c_dev_ids,
-                           uint32_t provided_grad_req_list_len,
-                           const char **provided_grad_req_names,
-                           const char **provided_grad_req_types,
-                           uint32_t num_provided_arg_shapes,
-                           const char **provided_arg_shape_names,
-                           const int *provided_arg_shape_data,
-                           const uint32_t *provided_arg_shape_idx,
-                           uint32_t num_provided_arg_dtypes,
-                           const char **provided_arg_dtype_names,
-                           const int *provided_arg_dtypes,
-                           uint32_t num_provided_arg_stypes,
-                           const char **provided_arg_stype_names,
-                           const int *provided_arg_stypes,
-                           uint32_t num_shared_arg_names,
-                           const char **shared_arg_name_list,
-                           int *shared_buffer_len,
-                           const char **shared_buffer_name_list,
-                           NDArrayHandle *shared_buffer_handle_list,
-                           const char ***updated_shared_buffer_name_list,
-                           NDArrayHandle **updated_shared_buffer_handle_list,
-                           uint32_t *num_in_args,
-                           NDArrayHandle **in_args,
-                           NDArrayHandle **arg_grads,
-                           uint32_t *num_aux_states,
-                           NDArrayHandle **aux_states,
-                           ExecutorHandle shared_exec_handle,
-                           ExecutorHandle *out);
-
-/**
- * `MXExecutorSimpleBind` with 64-bit lengths.
- */
-MXNET_DLL
-int MXExecutorSimpleBindEx64(SymbolHandle symbol,
-                             int dev_type,
-                             int dev_id,
-                             uint32_t num_g2c_keys,
-                             const char **g2c_keys,
-                             const int *g2c_dev_types,
-                             const int *g2c_dev_ids,
-                             uint32_t provided_grad_req_list_len,
-                             const char **provided_grad_req_names,
-                             const char **provided_grad_req_types,
-                             uint32_t num_provided_arg_shapes,
-                             const char **provided_arg_shape_names,
-                             const int64_t *provided_arg_shape_data,
-                             const uint32_t *provided_arg_shape_idx,
-                             uint32_t num_provided_arg_dtypes,
-                             const char **provided_arg_dtype_names,
-                             const int *provided_arg_dtypes,
-                             uint32_t num_provided_arg_stypes,
-                             const char **provided_arg_stype_names,
-                             const int *provided_arg_stypes,
-                             uint32_t num_shared_arg_names,
-                             const char **shared_arg_name_list,
-                             int *shared_buffer_len,
-                             const char **shared_buffer_name_list,
-                             NDArrayHandle *shared_buffer_handle_list,
-                             const char ***updated_shared_buffer_name_list,
-                             NDArrayHandle **updated_shared_buffer_handle_list,
-                             uint32_t *num_in_args,
-                             NDArrayHandle **in_args,
-                             NDArrayHandle **arg_grads,
-                             uint32_t *num_aux_states,
-                             NDArrayHandle **aux_states,
-                             ExecutorHandle shared_exec_handle,
-                             ExecutorHandle *out);
-
-/**
  * Makes an executor for other input shapes, over the same parameters.
  */
 MXNET_DLL
@@ -825,10 +731,10 @@ int MXExecutorReshape(int partial_shaping,
                       const char **map_keys,
                       const int *map_dev_types,
                       const int *map_dev_ids,
-                      uint32_t num_provided_arg_shapes,
-                      const char **provided_arg_shape_names,
-                      const uint32_t *provided_arg_shape_data,
-                      const uint32_t *provided_arg_shape_idx,
+                      uint32_t num_shapes,
+                      const char **shape_names,
+                      const uint32_t *shape_data,
+                      const uint32_t *shape_idx,
                       uint32_t *num_in_args,
                       NDArrayHandle **in_args,
                       NDArrayHandle **arg_grads,
@@ -849,10 +755,10 @@ int MXExecutorReshapeEx(int partial_shaping,
                         const char **map_keys,
                         const int *map_dev_types,
                         const int *map_dev_ids,
-                        uint32_t num_provided_arg_shapes,
-                        const char **provided_arg_shape_names,
-                        const int *provided_arg_shape_data,
-                        const uint32_t *provided_arg_shape_idx,
+                        uint32_t num_shapes,
+                        const char **shape_names,
+                        const int *shape_data,
+                        const uint32_t *shape_idx,
                         uint32_t *num_in_args,
                         NDArrayHandle **in_args,
                         NDArrayHandle **arg_grads,
@@ -862,26 +768,123 @@ int MXExecutorReshapeEx(int partial_shaping,
                         ExecutorHandle *out);
 
 /**
- * The graph that an executor runs, after its passes.
- */
-MXNET_DLL int MXExecutorGetOptimizedSymbol(ExecutorHandle handle, SymbolHandle *out);
-
-/**
- * Shows every operator's outputs to a callback.
+ * Binds a symbol to new arrays of zeros, whose shapes and types are inferred.
+ *
+ * Limit: the arrays are dense.
  */
 MXNET_DLL
-int MXExecutorSetMonitorCallback(ExecutorHandle handle,
-                                 ExecutorMonitorCallback callback,
-                                 void *callback_handle);
+int MXExecutorSimpleBind(SymbolHandle symbol,
+                         int dev_type,
+                         int dev_id,
+                         uint32_t num_g2c_keys,
+                         const char **g2c_keys,
+                         const int *g2c_dev_types,
+                         const int *g2c_dev_ids,
+                         uint32_t num_grad_reqs,
+                         const char **grad_req_names,
+                         const char **grad_req_types,
+                         uint32_t num_shapes,
+                         const char **shape_names,
+                         const uint32_t *shape_data,
+                         const uint32_t *shape_idx,
+                         uint32_t num_dtypes,
+                         const char **dtype_names,
+                         const int *dtypes,
+                         uint32_t num_stypes,
+                         const char **stype_names,
+                         const int *stypes,
+                         uint32_t num_shared_arg_names,
+                         const char **shared_arg_name_list,
+                         int *pool_len,
+                         const char **pool_names,
+                         NDArrayHandle *pool_arrays,
+                         const char ***new_pool_names,
+                         NDArrayHandle **new_pool_arrays,
+                         uint32_t *num_in_args,
+                         NDArrayHandle **in_args,
+                         NDArrayHandle **arg_grads,
+                         uint32_t *num_aux_states,
+                         NDArrayHandle **aux_states,
+                         ExecutorHandle shared_exec_handle,
+                         ExecutorHandle *out);
 
 /**
- * Shows every operator's outputs to a callback, and its inputs too if `monitor_all`.
+ * `MXExecutorSimpleBind` with signed lengths.
  */
 MXNET_DLL
-int MXExecutorSetMonitorCallbackEX(ExecutorHandle handle,
-                                   ExecutorMonitorCallback callback,
-                                   void *callback_handle,
-                                   bool monitor_all);
+int MXExecutorSimpleBindEx(SymbolHandle symbol,
+                           int dev_type,
+                           int dev_id,
+                           uint32_t num_g2c_keys,
+                           const char **g2c_keys,
+                           const int *g2c_dev_types,
+                           const int *g2c_dev_ids,
+                           uint32_t num_grad_reqs,
+                           const char **grad_req_names,
+                           const char **grad_req_types,
+                           uint32_t num_shapes,
+                           const char **shape_names,
+                           const int *shape_data,
+                           const uint32_t *shape_idx,
+                           uint32_t num_dtypes,
+                           const char **dtype_names,
+                           const int *dtypes,
+                           uint32_t num_stypes,
+                           const char **stype_names,
+                           const int *stypes,
+                           uint32_t num_shared_arg_names,
+                           const char **shared_arg_name_list,
+                           int *pool_len,
+                           const char **pool_names,
+                           NDArrayHandle *pool_arrays,
+                           const char ***new_pool_names,
+                           NDArrayHandle **new_pool_arrays,
+                           uint32_t *num_in_args,
+                           NDArrayHandle **in_args,
+                           NDArrayHandle **arg_grads,
+                           uint32_t *num_aux_states,
+                           NDArrayHandle **aux_states,
+                           ExecutorHandle shared_exec_handle,
+                           ExecutorHandle *out);
+
+/**
+ * `MXExecutorSimpleBind` with 64-bit lengths.
+ */
+MXNET_DLL
+int MXExecutorSimpleBindEx64(SymbolHandle symbol,
+                             int dev_type,
+                             int dev_id,
+                             uint32_t num_g2c_keys,
+                             const char **g2c_keys,
+                             const int *g2c_dev_types,
+                             const int *g2c_dev_ids,
+                             uint32_t num_grad_reqs,
+                             const char **grad_req_names,
+                             const char **grad_req_types,
+                             uint32_t num_shapes,
+                             const char **shape_names,
+                             const int64_t *shape_data,
+                             const uint32_t *shape_idx,
+                             uint32_t num_dtypes,
+                             const char **dtype_names,
+                             const int *dtypes,
+                             uint32_t num_stypes,
+                             const char **stype_names,
+                             const int *stypes,
+                             uint32_t num_shared_arg_names,
+                             const char **shared_arg_name_list,
+                             int *pool_len,
+                             const char **pool_names,
+                             NDArrayHandle *pool_arrays,
+                             const char ***new_pool_names,
+                             NDArrayHandle **new_pool_arrays,
+                             uint32_t *num_in_args,
+                             NDArrayHandle **in_args,
+                             NDArrayHandle **arg_grads,
+                             uint32_t *num_aux_states,
+                             NDArrayHandle **aux_states,
+                             ExecutorHandle shared_exec_handle,
+                             ExecutorHandle *out);
 
 /**
  * Loads a library of operators, partitioners and passes.
@@ -1030,27 +1033,9 @@ int MXImperativeInvokeEx(AtomicSymbolCreator creator,
                          const int **storage_types);
 
 /**
- * Whether this process is a worker, which it is unless `DMLC_ROLE` says otherwise.
- */
-MXNET_DLL int MXKVStoreIsWorkerNode(int *out);
-
-/**
- * Whether `DMLC_ROLE` makes this process a server.
- */
-MXNET_DLL int MXKVStoreIsServerNode(int *out);
-
-/**
- * Whether `DMLC_ROLE` makes this process the scheduler.
- */
-MXNET_DLL int MXKVStoreIsSchedulerNode(int *out);
-
-/**
- * Overrides the `DMLC_*` settings by which distributed processes find each other.
- */
-MXNET_DLL int MXInitPSEnv(uint32_t num_vars, const char **keys, const char **vals);
-
-/**
- * Makes a store of a kind such as `local`, `device` or `dist_sync`.
+ * Makes a store of a kind such as `local` or `device`.
+ *
+ * Limit: `nccl` and the `dist` kinds are not built.
  */
 MXNET_DLL int MXKVStoreCreate(const char *kind, KVStoreHandle *out);
 
@@ -1215,7 +1200,7 @@ int MXKVStorePushPullEx(KVStoreHandle handle,
                         int priority);
 
 /**
- * Sets the function that merges pushed values into stored ones.
+ * Sets the function that merges pushed values into stored ones. It frees both arrays.
  */
 MXNET_DLL int MXKVStoreSetUpdater(KVStoreHandle handle, MXKVStoreUpdater updater, void *updater_handle);
 
@@ -1232,6 +1217,26 @@ int MXKVStoreSetUpdaterEx(KVStoreHandle handle,
  * The kind that a store was created with.
  */
 MXNET_DLL int MXKVStoreGetType(KVStoreHandle handle, const char **kind);
+
+/**
+ * Whether this process is a worker, which it is unless `DMLC_ROLE` says otherwise.
+ */
+MXNET_DLL int MXKVStoreIsWorkerNode(int *out);
+
+/**
+ * Whether `DMLC_ROLE` makes this process a server.
+ */
+MXNET_DLL int MXKVStoreIsServerNode(int *out);
+
+/**
+ * Whether `DMLC_ROLE` makes this process the scheduler.
+ */
+MXNET_DLL int MXKVStoreIsSchedulerNode(int *out);
+
+/**
+ * Overrides the `DMLC_*` settings by which distributed processes find each other.
+ */
+MXNET_DLL int MXInitPSEnv(uint32_t num_vars, const char **keys, const char **vals);
 
 /**
  * This worker's number.

@@ -24,10 +24,20 @@ pub enum Kind {
     CachedOp,
     Operator,
     DataIterCreator,
+    Executor,
+    Store,
 }
 
 impl Kind {
-    const ALL: [Self; 5] = [Self::Array, Self::Symbol, Self::CachedOp, Self::Operator, Self::DataIterCreator];
+    const ALL: [Self; 7] = [
+        Self::Array,
+        Self::Symbol,
+        Self::CachedOp,
+        Self::Operator,
+        Self::DataIterCreator,
+        Self::Executor,
+        Self::Store,
+    ];
 
     fn noun(self) -> &'static str {
         match self {
@@ -36,6 +46,8 @@ impl Kind {
             Self::CachedOp => "a CachedOp",
             Self::Operator => "an operator",
             Self::DataIterCreator => "a kind of data iterator",
+            Self::Executor => "an executor",
+            Self::Store => "a KVStore",
         }
     }
 

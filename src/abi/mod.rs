@@ -1,5 +1,6 @@
 //! What every exported function stands on.
 
+pub mod foreign;
 mod guard;
 mod handles;
 mod pointers;

@@ -95,17 +95,19 @@ pub unsafe fn optional_text<'a>(start: *const c_char, name: &str) -> Result<Opti
     (!start.is_null()).then(|| unsafe { text(start, name) }).transpose()
 }
 
+pub unsafe fn texts<'a>(start: *const *const c_char, count: impl Count, name: &str) -> Result<Vec<&'a str>> {
+    // SAFETY: by the pointer contract, which covers the strings in a list.
+    unsafe { slice(start, count, name)?.iter().map(|&item| text(item, name)).collect() }
+}
+
 /// For a list of strings that the caller may leave out altogether.
 pub unsafe fn optional_texts<'a>(
     start: *const *const c_char,
     count: impl Count,
     name: &str,
 ) -> Result<Option<Vec<&'a str>>> {
-    // SAFETY: by the pointer contract, which covers the strings in a list.
-    unsafe {
-        let Some(items) = optional_slice(start, count, name)? else { return Ok(None) };
-        items.iter().map(|&item| text(item, name)).collect::<Result<_>>().map(Some)
-    }
+    // SAFETY: by the pointer contract.
+    (!start.is_null()).then(|| unsafe { texts(start, count, name) }).transpose()
 }
 
 pub unsafe fn pairs<'a>(

@@ -11,7 +11,6 @@ use super::ndarray::{ARRAYS, ask, derive, return_arrays, return_storage_types};
 use super::symbol::SYMBOLS;
 use super::types::{CBool, NDArrayHandle, SymbolHandle};
 use crate::abi::{guard, optional_slice, output, slice};
-use crate::library::registry;
 
 /// Chooses whether this thread's operations go on the tape.
 #[unsafe(no_mangle)]
@@ -82,7 +81,6 @@ pub unsafe extern "C" fn MXAutogradMarkVariables(
 /// receives a new array for each. The tape is cleared unless `retain_graph`, and this pass is itself recorded
 /// if `create_graph`. Each operator is differentiated in the mode in which it ran, whatever `is_train` says.
 #[unsafe(no_mangle)]
-#[expect(unused_variables, reason = "the header takes the name from here")]
 pub unsafe extern "C" fn MXAutogradBackwardEx(
     num_heads: u32,
     heads: *mut NDArrayHandle,
@@ -109,7 +107,11 @@ pub unsafe extern "C" fn MXAutogradBackwardEx(
             Ok((ARRAYS.get(head)?, weight.map(|weight| ARRAYS.get(weight)).transpose()?))
         });
         let heads = weighted.collect::<Result<Vec<_>>>()?;
-        let options = BackwardOptions { retain_graph: retain_graph != 0, create_graph: create_graph != 0 };
+        let options = BackwardOptions {
+            retain_graph: retain_graph != 0,
+            create_graph: create_graph != 0,
+            training: is_train != 0,
+        };
         if variables.is_empty() {
             return autograd::backward(&heads, options);
         }
@@ -159,7 +161,7 @@ pub unsafe extern "C" fn MXAutogradComputeGradient(num_heads: u32, heads: *mut N
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXAutogradGetSymbol(array: NDArrayHandle, out: *mut SymbolHandle) -> c_int {
     // SAFETY: by the pointer contract.
-    unsafe { ask(array, out, |array| Ok(SYMBOLS.insert(autograd::graph_of(array, registry())?.to_symbol()))) }
+    unsafe { ask(array, out, |array| Ok(SYMBOLS.insert(autograd::graph_of(array)?.to_symbol()))) }
 }
 
 /// A marked variable's gradient array, or null for any other array.

@@ -6,13 +6,15 @@ use std::ffi::{c_char, c_int};
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use mxrs_graph::GraphNode;
-use mxrs_runtime::CachedOp;
+use mxrs_engine::gate;
+use mxrs_runtime::{CachedOp, Monitor};
 
+use super::executor_bind::graph_of;
 use super::invoke::compute;
-use super::symbol::SYMBOLS;
+use super::ndarray::ARRAYS;
 use super::types::{CBool, CachedOpHandle, CachedOpMonitorCallback, NDArrayHandle, SymbolHandle};
-use crate::abi::{HandleKind, Table, guard, not_built, output, pairs};
+use crate::abi::returns::c_text;
+use crate::abi::{HandleKind, Table, guard, output, pairs};
 
 static CACHED_OPS: Table<Arc<CachedOp>> = Table::new(HandleKind::CachedOp);
 
@@ -28,9 +30,7 @@ pub unsafe extern "C" fn MXCreateCachedOpEx(
     guard(|| {
         // SAFETY: by the pointer contract.
         let (flags, out) = unsafe { (pairs(keys, values, num_flags)?, output(out, "out")?) };
-        let graph = SYMBOLS.get(symbol)?.graph();
-        graph.nodes.iter().try_for_each(GraphNode::check_composed)?;
-        out.set(CACHED_OPS.insert(Arc::new(CachedOp::new(graph, &flags)?)));
+        out.set(CACHED_OPS.insert(Arc::new(CachedOp::new(graph_of(symbol)?, &flags)?)));
         Ok(())
     })
 }
@@ -95,13 +95,25 @@ pub unsafe extern "C" fn MXInvokeCachedOpEx(
     }
 }
 
-/// Shows every operator's outputs to a callback, and its inputs too if `monitor_all`.
+/// Shows every operator's outputs to a callback, and its inputs too if `monitor_all`. The callback frees the
+/// array. While it is set nothing is fused; null removes it.
 #[unsafe(no_mangle)]
-#[expect(unused_variables, reason = "the header takes their names from here")]
-pub extern "C" fn MXCachedOpRegisterOpHook(
+pub unsafe extern "C" fn MXCachedOpRegisterOpHook(
     op: CachedOpHandle,
     callback: CachedOpMonitorCallback,
     monitor_all: CBool,
 ) -> c_int {
-    not_built("MXCachedOpRegisterOpHook")
+    guard(|| {
+        let show = |callback: unsafe extern "C" fn(_, _, _)| {
+            move |name: &str, op_name: &str, array| {
+                let (name, op_name, handle) = (c_text(name), c_text(op_name), ARRAYS.insert(array));
+                // SAFETY: the caller keeps the callback valid for as long as it runs this CachedOp.
+                gate::outside(|| unsafe { callback(name.as_ptr(), op_name.as_ptr(), handle) });
+            }
+        };
+        CACHED_OPS
+            .get(op)?
+            .set_monitor(callback.map(|callback| Monitor::new(show(callback), monitor_all != 0)));
+        Ok(())
+    })
 }

@@ -1,319 +1,134 @@
 //! Executors.
 
-#![expect(unused_variables, reason = "unbuilt functions name their arguments for the headers")]
-
 use std::ffi::{c_char, c_int, c_void};
+use std::sync::Arc;
 
+use mxrs_core::TensorType;
+use mxrs_engine::gate;
+use mxrs_runtime::{Executor, Monitor};
+
+use super::ndarray::{ARRAYS, return_arrays};
+use super::symbol::SYMBOLS;
 use super::types::{CBool, ExecutorHandle, ExecutorMonitorCallback, NDArrayHandle, SymbolHandle};
-use crate::abi::not_built;
+use crate::abi::foreign::State;
+use crate::abi::{HandleKind, Table, guard, output, returns, slice};
+
+pub static EXECUTORS: Table<Arc<Executor>> = Table::new(HandleKind::Executor);
 
 /// Frees an executor.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXExecutorFree(handle: ExecutorHandle) -> c_int {
-    not_built("MXExecutorFree")
+    guard(|| EXECUTORS.free(handle))
 }
 
-/// Describes an executor's plan.
+/// Describes an executor's graph, and the memory of its outputs. Working memory is taken for each pass.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXExecutorPrint(handle: ExecutorHandle, out_str: *mut *const c_char) -> c_int {
-    not_built("MXExecutorPrint")
+pub unsafe extern "C" fn MXExecutorPrint(handle: ExecutorHandle, out_str: *mut *const c_char) -> c_int {
+    guard(|| {
+        // SAFETY: by the pointer contract.
+        let out = unsafe { output(out_str, "out_str")? };
+        let executor = EXECUTORS.get(handle)?;
+        let held: usize =
+            executor.outputs().iter().flat_map(|output| output.tensor_type()).map(TensorType::bytes).sum();
+        // The frontend's Module reads the number in the last line but one.
+        let totals = format!("Total {} MB allocated\nTotal 0 TempSpace resource requested\n", held >> 20);
+        out.set(returns::text(executor.graph().to_symbol().to_string() + &totals));
+        Ok(())
+    })
 }
 
 /// Computes the outputs from the bound arguments.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXExecutorForward(handle: ExecutorHandle, is_train: c_int) -> c_int {
-    not_built("MXExecutorForward")
+    guard(|| EXECUTORS.get(handle)?.forward(is_train != 0))
 }
 
 /// Computes the gradients, in training mode.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXExecutorBackward(
+pub unsafe extern "C" fn MXExecutorBackward(
     handle: ExecutorHandle,
     len: u32,
     head_grads: *mut NDArrayHandle,
 ) -> c_int {
-    not_built("MXExecutorBackward")
+    // SAFETY: by the pointer contract.
+    unsafe { MXExecutorBackwardEx(handle, len, head_grads, 1) }
 }
 
-/// Computes the gradients, in the given mode.
+/// Computes the gradients of the last forward pass. An output without a head gradient gets ones. Custom
+/// operators are told `is_train`.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXExecutorBackwardEx(
+pub unsafe extern "C" fn MXExecutorBackwardEx(
     handle: ExecutorHandle,
     len: u32,
     head_grads: *mut NDArrayHandle,
     is_train: c_int,
 ) -> c_int {
-    not_built("MXExecutorBackwardEx")
+    guard(|| {
+        // SAFETY: by the pointer contract.
+        let head_grads = unsafe { slice(head_grads, len, "head_grads")? };
+        EXECUTORS.get(handle)?.backward(&ARRAYS.get_all(head_grads)?, is_train != 0)
+    })
 }
 
-/// The arrays that every forward pass overwrites.
+/// The arrays that every forward pass overwrites. If a shape depends on the data, each pass makes new ones.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXExecutorOutputs(
+pub unsafe extern "C" fn MXExecutorOutputs(
     handle: ExecutorHandle,
     out_size: *mut u32,
     out: *mut *mut NDArrayHandle,
 ) -> c_int {
-    not_built("MXExecutorOutputs")
+    guard(|| {
+        // SAFETY: by the pointer contract.
+        let (count, out) = unsafe { (output(out_size, "out_size")?, output(out, "out")?) };
+        let outputs = EXECUTORS.get(handle)?.outputs();
+        count.set(outputs.len() as u32);
+        out.set(return_arrays(outputs));
+        Ok(())
+    })
 }
 
-/// Binds a symbol to arrays.
+/// The graph that an executor runs. Fusion works below the operators, so it is the graph that was bound.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXExecutorBind(
-    symbol: SymbolHandle,
-    dev_type: c_int,
-    dev_id: c_int,
-    len: u32,
-    in_args: *mut NDArrayHandle,
-    arg_grad_store: *mut NDArrayHandle,
-    grad_req_type: *mut u32,
-    aux_states_len: u32,
-    aux_states: *mut NDArrayHandle,
-    out: *mut ExecutorHandle,
+pub unsafe extern "C" fn MXExecutorGetOptimizedSymbol(
+    handle: ExecutorHandle,
+    out: *mut SymbolHandle,
 ) -> c_int {
-    not_built("MXExecutorBind")
+    guard(|| {
+        // SAFETY: by the pointer contract.
+        let out = unsafe { output(out, "out")? };
+        out.set(SYMBOLS.insert(EXECUTORS.get(handle)?.graph().to_symbol()));
+        Ok(())
+    })
 }
 
-/// `MXExecutorBind`, with a device for each context group.
+/// Shows every operator's outputs to a callback during forward passes. The callback frees the array. While it
+/// is set nothing is fused; null removes it.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXExecutorBindX(
-    symbol: SymbolHandle,
-    dev_type: c_int,
-    dev_id: c_int,
-    num_map_keys: u32,
-    map_keys: *mut *const c_char,
-    map_dev_types: *const c_int,
-    map_dev_ids: *const c_int,
-    len: u32,
-    in_args: *mut NDArrayHandle,
-    arg_grad_store: *mut NDArrayHandle,
-    grad_req_type: *mut u32,
-    aux_states_len: u32,
-    aux_states: *mut NDArrayHandle,
-    out: *mut ExecutorHandle,
-) -> c_int {
-    not_built("MXExecutorBindX")
-}
-
-/// `MXExecutorBindX`, sharing memory with another executor.
-#[unsafe(no_mangle)]
-pub extern "C" fn MXExecutorBindEX(
-    symbol: SymbolHandle,
-    dev_type: c_int,
-    dev_id: c_int,
-    num_map_keys: u32,
-    map_keys: *mut *const c_char,
-    map_dev_types: *const c_int,
-    map_dev_ids: *const c_int,
-    len: u32,
-    in_args: *mut NDArrayHandle,
-    arg_grad_store: *mut NDArrayHandle,
-    grad_req_type: *mut u32,
-    aux_states_len: u32,
-    aux_states: *mut NDArrayHandle,
-    shared_exec: ExecutorHandle,
-    out: *mut ExecutorHandle,
-) -> c_int {
-    not_built("MXExecutorBindEX")
-}
-
-/// Binds a symbol to new arrays, whose shapes and types are inferred.
-#[unsafe(no_mangle)]
-pub extern "C" fn MXExecutorSimpleBind(
-    symbol: SymbolHandle,
-    dev_type: c_int,
-    dev_id: c_int,
-    num_g2c_keys: u32,
-    g2c_keys: *mut *const c_char,
-    g2c_dev_types: *const c_int,
-    g2c_dev_ids: *const c_int,
-    provided_grad_req_list_len: u32,
-    provided_grad_req_names: *mut *const c_char,
-    provided_grad_req_types: *mut *const c_char,
-    num_provided_arg_shapes: u32,
-    provided_arg_shape_names: *mut *const c_char,
-    provided_arg_shape_data: *const u32,
-    provided_arg_shape_idx: *const u32,
-    num_provided_arg_dtypes: u32,
-    provided_arg_dtype_names: *mut *const c_char,
-    provided_arg_dtypes: *const c_int,
-    num_provided_arg_stypes: u32,
-    provided_arg_stype_names: *mut *const c_char,
-    provided_arg_stypes: *const c_int,
-    num_shared_arg_names: u32,
-    shared_arg_name_list: *mut *const c_char,
-    shared_buffer_len: *mut c_int,
-    shared_buffer_name_list: *mut *const c_char,
-    shared_buffer_handle_list: *mut NDArrayHandle,
-    updated_shared_buffer_name_list: *mut *mut *const c_char,
-    updated_shared_buffer_handle_list: *mut *mut NDArrayHandle,
-    num_in_args: *mut u32,
-    in_args: *mut *mut NDArrayHandle,
-    arg_grads: *mut *mut NDArrayHandle,
-    num_aux_states: *mut u32,
-    aux_states: *mut *mut NDArrayHandle,
-    shared_exec_handle: ExecutorHandle,
-    out: *mut ExecutorHandle,
-) -> c_int {
-    not_built("MXExecutorSimpleBind")
-}
-
-/// `MXExecutorSimpleBind` with signed lengths.
-#[unsafe(no_mangle)]
-pub extern "C" fn MXExecutorSimpleBindEx(
-    symbol: SymbolHandle,
-    dev_type: c_int,
-    dev_id: c_int,
-    num_g2c_keys: u32,
-    g2c_keys: *mut *const c_char,
-    g2c_dev_types: *const c_int,
-    g2c_dev_ids: *const c_int,
-    provided_grad_req_list_len: u32,
-    provided_grad_req_names: *mut *const c_char,
-    provided_grad_req_types: *mut *const c_char,
-    num_provided_arg_shapes: u32,
-    provided_arg_shape_names: *mut *const c_char,
-    provided_arg_shape_data: *const c_int,
-    provided_arg_shape_idx: *const u32,
-    num_provided_arg_dtypes: u32,
-    provided_arg_dtype_names: *mut *const c_char,
-    provided_arg_dtypes: *const c_int,
-    num_provided_arg_stypes: u32,
-    provided_arg_stype_names: *mut *const c_char,
-    provided_arg_stypes: *const c_int,
-    num_shared_arg_names: u32,
-    shared_arg_name_list: *mut *const c_char,
-    shared_buffer_len: *mut c_int,
-    shared_buffer_name_list: *mut *const c_char,
-    shared_buffer_handle_list: *mut NDArrayHandle,
-    updated_shared_buffer_name_list: *mut *mut *const c_char,
-    updated_shared_buffer_handle_list: *mut *mut NDArrayHandle,
-    num_in_args: *mut u32,
-    in_args: *mut *mut NDArrayHandle,
-    arg_grads: *mut *mut NDArrayHandle,
-    num_aux_states: *mut u32,
-    aux_states: *mut *mut NDArrayHandle,
-    shared_exec_handle: ExecutorHandle,
-    out: *mut ExecutorHandle,
-) -> c_int {
-    not_built("MXExecutorSimpleBindEx")
-}
-
-/// `MXExecutorSimpleBind` with 64-bit lengths.
-#[unsafe(no_mangle)]
-pub extern "C" fn MXExecutorSimpleBindEx64(
-    symbol: SymbolHandle,
-    dev_type: c_int,
-    dev_id: c_int,
-    num_g2c_keys: u32,
-    g2c_keys: *mut *const c_char,
-    g2c_dev_types: *const c_int,
-    g2c_dev_ids: *const c_int,
-    provided_grad_req_list_len: u32,
-    provided_grad_req_names: *mut *const c_char,
-    provided_grad_req_types: *mut *const c_char,
-    num_provided_arg_shapes: u32,
-    provided_arg_shape_names: *mut *const c_char,
-    provided_arg_shape_data: *const i64,
-    provided_arg_shape_idx: *const u32,
-    num_provided_arg_dtypes: u32,
-    provided_arg_dtype_names: *mut *const c_char,
-    provided_arg_dtypes: *const c_int,
-    num_provided_arg_stypes: u32,
-    provided_arg_stype_names: *mut *const c_char,
-    provided_arg_stypes: *const c_int,
-    num_shared_arg_names: u32,
-    shared_arg_name_list: *mut *const c_char,
-    shared_buffer_len: *mut c_int,
-    shared_buffer_name_list: *mut *const c_char,
-    shared_buffer_handle_list: *mut NDArrayHandle,
-    updated_shared_buffer_name_list: *mut *mut *const c_char,
-    updated_shared_buffer_handle_list: *mut *mut NDArrayHandle,
-    num_in_args: *mut u32,
-    in_args: *mut *mut NDArrayHandle,
-    arg_grads: *mut *mut NDArrayHandle,
-    num_aux_states: *mut u32,
-    aux_states: *mut *mut NDArrayHandle,
-    shared_exec_handle: ExecutorHandle,
-    out: *mut ExecutorHandle,
-) -> c_int {
-    not_built("MXExecutorSimpleBindEx64")
-}
-
-/// Makes an executor for other input shapes, over the same parameters.
-#[unsafe(no_mangle)]
-pub extern "C" fn MXExecutorReshape(
-    partial_shaping: c_int,
-    allow_up_sizing: c_int,
-    dev_type: c_int,
-    dev_id: c_int,
-    num_map_keys: u32,
-    map_keys: *mut *const c_char,
-    map_dev_types: *const c_int,
-    map_dev_ids: *const c_int,
-    num_provided_arg_shapes: u32,
-    provided_arg_shape_names: *mut *const c_char,
-    provided_arg_shape_data: *const u32,
-    provided_arg_shape_idx: *const u32,
-    num_in_args: *mut u32,
-    in_args: *mut *mut NDArrayHandle,
-    arg_grads: *mut *mut NDArrayHandle,
-    num_aux_states: *mut u32,
-    aux_states: *mut *mut NDArrayHandle,
-    shared_exec: ExecutorHandle,
-    out: *mut ExecutorHandle,
-) -> c_int {
-    not_built("MXExecutorReshape")
-}
-
-/// `MXExecutorReshape` with signed lengths.
-#[unsafe(no_mangle)]
-pub extern "C" fn MXExecutorReshapeEx(
-    partial_shaping: c_int,
-    allow_up_sizing: c_int,
-    dev_type: c_int,
-    dev_id: c_int,
-    num_map_keys: u32,
-    map_keys: *mut *const c_char,
-    map_dev_types: *const c_int,
-    map_dev_ids: *const c_int,
-    num_provided_arg_shapes: u32,
-    provided_arg_shape_names: *mut *const c_char,
-    provided_arg_shape_data: *const c_int,
-    provided_arg_shape_idx: *const u32,
-    num_in_args: *mut u32,
-    in_args: *mut *mut NDArrayHandle,
-    arg_grads: *mut *mut NDArrayHandle,
-    num_aux_states: *mut u32,
-    aux_states: *mut *mut NDArrayHandle,
-    shared_exec: ExecutorHandle,
-    out: *mut ExecutorHandle,
-) -> c_int {
-    not_built("MXExecutorReshapeEx")
-}
-
-/// The graph that an executor runs, after its passes.
-#[unsafe(no_mangle)]
-pub extern "C" fn MXExecutorGetOptimizedSymbol(handle: ExecutorHandle, out: *mut SymbolHandle) -> c_int {
-    not_built("MXExecutorGetOptimizedSymbol")
-}
-
-/// Shows every operator's outputs to a callback.
-#[unsafe(no_mangle)]
-pub extern "C" fn MXExecutorSetMonitorCallback(
+pub unsafe extern "C" fn MXExecutorSetMonitorCallback(
     handle: ExecutorHandle,
     callback: ExecutorMonitorCallback,
     callback_handle: *mut c_void,
 ) -> c_int {
-    not_built("MXExecutorSetMonitorCallback")
+    // SAFETY: passed on.
+    unsafe { MXExecutorSetMonitorCallbackEX(handle, callback, callback_handle, 0) }
 }
 
-/// Shows every operator's outputs to a callback, and its inputs too if `monitor_all`.
+/// `MXExecutorSetMonitorCallback`, which shows the inputs too if `monitor_all`.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXExecutorSetMonitorCallbackEX(
+pub unsafe extern "C" fn MXExecutorSetMonitorCallbackEX(
     handle: ExecutorHandle,
     callback: ExecutorMonitorCallback,
     callback_handle: *mut c_void,
     monitor_all: CBool,
 ) -> c_int {
-    not_built("MXExecutorSetMonitorCallbackEX")
+    let state = State::new(callback_handle);
+    let show = |callback: unsafe extern "C" fn(_, _, _)| {
+        move |name: &str, _op_name: &str, array| {
+            let (name, array) = (returns::c_text(name), ARRAYS.insert(array));
+            // SAFETY: the caller keeps the callback valid for as long as it runs this executor.
+            gate::outside(|| unsafe { callback(name.as_ptr(), array, state.get()) });
+        }
+    };
+    let monitor = callback.map(|callback| Monitor::new(show(callback), monitor_all != 0));
+    guard(|| EXECUTORS.get(handle).map(|executor| executor.set_monitor(monitor)))
 }

@@ -1,49 +1,95 @@
 //! Key-value stores.
 
-#![expect(unused_variables, reason = "unbuilt functions name their arguments for the headers")]
+#![expect(
+    unused_variables,
+    reason = "the headers take their names from here; a local store needs no priorities"
+)]
 
 use std::ffi::{c_char, c_int, c_void};
+use std::sync::Arc;
 
-use super::types::{
-    CBool, KVStoreHandle, MXKVStoreServerController, MXKVStoreStrUpdater, MXKVStoreUpdater, NDArrayHandle,
-};
-use crate::abi::{guard, not_built, output};
+use mxrs_core::{Error, Result};
+use mxrs_engine::gate;
+use mxrs_kvstore::{Entries, Key, Store};
+use mxrs_runtime::NDArray;
 
-fn has_role(role: &str) -> bool {
-    std::env::var_os("DMLC_ROLE").unwrap_or_else(|| "worker".into()) == role
+use super::ndarray::ARRAYS;
+use super::types::{CBool, KVStoreHandle, MXKVStoreStrUpdater, MXKVStoreUpdater, NDArrayHandle};
+use crate::abi::foreign::State;
+use crate::abi::{HandleKind, Table, guard, not_built, output, returns, slice, text};
+
+pub static STORES: Table<Arc<Store>> = Table::new(HandleKind::Store);
+
+/// A key as C passes it.
+trait RawKey: Copy {
+    /// # Safety
+    /// A string keeps the pointer contract.
+    unsafe fn read(self) -> Result<Key>;
 }
 
-/// Whether this process is a worker, which it is unless `DMLC_ROLE` says otherwise.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXKVStoreIsWorkerNode(out: *mut c_int) -> c_int {
+impl RawKey for c_int {
+    unsafe fn read(self) -> Result<Key> {
+        Ok(Key::Number(self))
+    }
+}
+
+impl RawKey for *const c_char {
+    unsafe fn read(self) -> Result<Key> {
+        // SAFETY: by the pointer contract.
+        unsafe { text(self, "keys") }.map(|name| Key::Name(name.into()))
+    }
+}
+
+/// A count, and that many keys and arrays.
+type RawEntries<K> = (u32, *const K, *mut NDArrayHandle);
+
+/// # Safety
+/// The pointers keep the pointer contract.
+unsafe fn read_entries((count, keys, arrays): RawEntries<impl RawKey>) -> Result<Vec<(Key, Arc<NDArray>)>> {
     // SAFETY: by the pointer contract.
-    guard(|| unsafe { output(out, "out") }.map(|out| out.set(has_role("worker").into())))
+    unsafe {
+        let pairs = slice(keys, count, "keys")?.iter().zip(slice(arrays, count, "vals")?);
+        pairs.map(|(key, &array)| Ok((key.read()?, ARRAYS.get(array)?))).collect()
+    }
 }
 
-/// Whether `DMLC_ROLE` makes this process a server.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXKVStoreIsServerNode(out: *mut c_int) -> c_int {
+/// The whole body of a function that takes keys with arrays.
+///
+/// # Safety
+/// The pointers keep the pointer contract.
+unsafe fn apply(
+    store: KVStoreHandle,
+    entries: RawEntries<impl RawKey>,
+    action: fn(&Store, &Entries) -> Result<()>,
+) -> c_int {
     // SAFETY: by the pointer contract.
-    guard(|| unsafe { output(out, "out") }.map(|out| out.set(has_role("server").into())))
+    guard(|| action(&*STORES.get(store)?, &unsafe { read_entries(entries) }?))
 }
 
-/// Whether `DMLC_ROLE` makes this process the scheduler.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXKVStoreIsSchedulerNode(out: *mut c_int) -> c_int {
+/// The whole body of a function that sends some entries to a store and fills others from it.
+///
+/// # Safety
+/// The pointers keep the pointer contract.
+unsafe fn exchange<K: RawKey>(
+    store: KVStoreHandle,
+    [sent, filled]: [RawEntries<K>; 2],
+    action: fn(&Store, &Entries, &Entries) -> Result<()>,
+) -> c_int {
     // SAFETY: by the pointer contract.
-    guard(|| unsafe { output(out, "out") }.map(|out| out.set(has_role("scheduler").into())))
+    guard(|| unsafe { action(&*STORES.get(store)?, &read_entries(sent)?, &read_entries(filled)?) })
 }
 
-/// Overrides the `DMLC_*` settings by which distributed processes find each other.
+/// Makes a store of a kind such as `local` or `device`.
+///
+/// Limit: `nccl` and the `dist` kinds are not built.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXInitPSEnv(num_vars: u32, keys: *mut *const c_char, vals: *mut *const c_char) -> c_int {
-    not_built("MXInitPSEnv")
-}
-
-/// Makes a store of a kind such as `local`, `device` or `dist_sync`.
-#[unsafe(no_mangle)]
-pub extern "C" fn MXKVStoreCreate(kind: *const c_char, out: *mut KVStoreHandle) -> c_int {
-    not_built("MXKVStoreCreate")
+pub unsafe extern "C" fn MXKVStoreCreate(kind: *const c_char, out: *mut KVStoreHandle) -> c_int {
+    guard(|| {
+        // SAFETY: by the pointer contract.
+        let (kind, out) = unsafe { (text(kind, "kind")?, output(out, "out")?) };
+        out.set(STORES.insert(Arc::new(Store::new(kind)?)));
+        Ok(())
+    })
 }
 
 /// Chooses how pushed gradients are compressed.
@@ -60,58 +106,62 @@ pub extern "C" fn MXKVStoreSetGradientCompression(
 /// Frees a store.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXKVStoreFree(handle: KVStoreHandle) -> c_int {
-    not_built("MXKVStoreFree")
+    guard(|| STORES.free(handle))
 }
 
 /// Gives keys their first values.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXKVStoreInit(
+pub unsafe extern "C" fn MXKVStoreInit(
     handle: KVStoreHandle,
     num: u32,
     keys: *const c_int,
     vals: *mut NDArrayHandle,
 ) -> c_int {
-    not_built("MXKVStoreInit")
+    // SAFETY: by the pointer contract.
+    unsafe { apply(handle, (num, keys, vals), Store::init) }
 }
 
 /// `MXKVStoreInit` with string keys.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXKVStoreInitEx(
+pub unsafe extern "C" fn MXKVStoreInitEx(
     handle: KVStoreHandle,
     num: u32,
     keys: *mut *const c_char,
     vals: *mut NDArrayHandle,
 ) -> c_int {
-    not_built("MXKVStoreInitEx")
+    // SAFETY: by the pointer contract.
+    unsafe { apply(handle, (num, keys, vals), Store::init) }
 }
 
 /// Sums the values given for each key, and updates the store with the sum.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXKVStorePush(
+pub unsafe extern "C" fn MXKVStorePush(
     handle: KVStoreHandle,
     num: u32,
     keys: *const c_int,
     vals: *mut NDArrayHandle,
     priority: c_int,
 ) -> c_int {
-    not_built("MXKVStorePush")
+    // SAFETY: by the pointer contract.
+    unsafe { apply(handle, (num, keys, vals), Store::push) }
 }
 
 /// `MXKVStorePush` with string keys.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXKVStorePushEx(
+pub unsafe extern "C" fn MXKVStorePushEx(
     handle: KVStoreHandle,
     num: u32,
     keys: *mut *const c_char,
     vals: *mut NDArrayHandle,
     priority: c_int,
 ) -> c_int {
-    not_built("MXKVStorePushEx")
+    // SAFETY: by the pointer contract.
+    unsafe { apply(handle, (num, keys, vals), Store::push) }
 }
 
 /// Copies stored values into arrays, skipping sparse ones if `ignore_sparse`.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXKVStorePullWithSparse(
+pub unsafe extern "C" fn MXKVStorePullWithSparse(
     handle: KVStoreHandle,
     num: u32,
     keys: *const c_int,
@@ -119,12 +169,13 @@ pub extern "C" fn MXKVStorePullWithSparse(
     priority: c_int,
     ignore_sparse: CBool,
 ) -> c_int {
-    not_built("MXKVStorePullWithSparse")
+    // SAFETY: by the pointer contract.
+    unsafe { apply(handle, (num, keys, vals), Store::pull) }
 }
 
 /// `MXKVStorePullWithSparse` with string keys.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXKVStorePullWithSparseEx(
+pub unsafe extern "C" fn MXKVStorePullWithSparseEx(
     handle: KVStoreHandle,
     num: u32,
     keys: *mut *const c_char,
@@ -132,31 +183,34 @@ pub extern "C" fn MXKVStorePullWithSparseEx(
     priority: c_int,
     ignore_sparse: CBool,
 ) -> c_int {
-    not_built("MXKVStorePullWithSparseEx")
+    // SAFETY: by the pointer contract.
+    unsafe { apply(handle, (num, keys, vals), Store::pull) }
 }
 
 /// Copies stored values into dense arrays.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXKVStorePull(
+pub unsafe extern "C" fn MXKVStorePull(
     handle: KVStoreHandle,
     num: u32,
     keys: *const c_int,
     vals: *mut NDArrayHandle,
     priority: c_int,
 ) -> c_int {
-    not_built("MXKVStorePull")
+    // SAFETY: by the pointer contract.
+    unsafe { apply(handle, (num, keys, vals), Store::pull) }
 }
 
 /// `MXKVStorePull` with string keys.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXKVStorePullEx(
+pub unsafe extern "C" fn MXKVStorePullEx(
     handle: KVStoreHandle,
     num: u32,
     keys: *mut *const c_char,
     vals: *mut NDArrayHandle,
     priority: c_int,
 ) -> c_int {
-    not_built("MXKVStorePullEx")
+    // SAFETY: by the pointer contract.
+    unsafe { apply(handle, (num, keys, vals), Store::pull) }
 }
 
 /// Copies chosen rows of stored values into row-sparse arrays.
@@ -187,7 +241,7 @@ pub extern "C" fn MXKVStorePullRowSparseEx(
 
 /// Initialises keys, then pulls them into `outs`.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXKVStoreBroadcast(
+pub unsafe extern "C" fn MXKVStoreBroadcast(
     handle: KVStoreHandle,
     vnum: u32,
     vkeys: *const c_int,
@@ -197,12 +251,13 @@ pub extern "C" fn MXKVStoreBroadcast(
     outs: *mut NDArrayHandle,
     priority: c_int,
 ) -> c_int {
-    not_built("MXKVStoreBroadcast")
+    // SAFETY: by the pointer contract.
+    unsafe { exchange(handle, [(vnum, vkeys, vals), (onum, okeys, outs)], Store::broadcast) }
 }
 
 /// `MXKVStoreBroadcast` with string keys.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXKVStoreBroadcastEx(
+pub unsafe extern "C" fn MXKVStoreBroadcastEx(
     handle: KVStoreHandle,
     vnum: u32,
     vkeys: *mut *const c_char,
@@ -212,12 +267,13 @@ pub extern "C" fn MXKVStoreBroadcastEx(
     outs: *mut NDArrayHandle,
     priority: c_int,
 ) -> c_int {
-    not_built("MXKVStoreBroadcastEx")
+    // SAFETY: by the pointer contract.
+    unsafe { exchange(handle, [(vnum, vkeys, vals), (onum, okeys, outs)], Store::broadcast) }
 }
 
 /// Pushes `vals`, then pulls into `outs`.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXKVStorePushPull(
+pub unsafe extern "C" fn MXKVStorePushPull(
     handle: KVStoreHandle,
     vnum: u32,
     vkeys: *const c_int,
@@ -227,12 +283,13 @@ pub extern "C" fn MXKVStorePushPull(
     outs: *mut NDArrayHandle,
     priority: c_int,
 ) -> c_int {
-    not_built("MXKVStorePushPull")
+    // SAFETY: by the pointer contract.
+    unsafe { exchange(handle, [(vnum, vkeys, vals), (onum, okeys, outs)], Store::push_pull) }
 }
 
 /// `MXKVStorePushPull` with string keys.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXKVStorePushPullEx(
+pub unsafe extern "C" fn MXKVStorePushPullEx(
     handle: KVStoreHandle,
     vnum: u32,
     vkeys: *mut *const c_char,
@@ -242,87 +299,57 @@ pub extern "C" fn MXKVStorePushPullEx(
     outs: *mut NDArrayHandle,
     priority: c_int,
 ) -> c_int {
-    not_built("MXKVStorePushPullEx")
+    // SAFETY: by the pointer contract.
+    unsafe { exchange(handle, [(vnum, vkeys, vals), (onum, okeys, outs)], Store::push_pull) }
 }
 
-/// Sets the function that merges pushed values into stored ones.
+/// Sets the function that merges pushed values into stored ones. It frees both arrays.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXKVStoreSetUpdater(
+pub unsafe extern "C" fn MXKVStoreSetUpdater(
     handle: KVStoreHandle,
     updater: MXKVStoreUpdater,
     updater_handle: *mut c_void,
 ) -> c_int {
-    not_built("MXKVStoreSetUpdater")
+    // SAFETY: passed on.
+    unsafe { MXKVStoreSetUpdaterEx(handle, updater, None, updater_handle) }
 }
 
 /// `MXKVStoreSetUpdater`, with a second function for string keys.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXKVStoreSetUpdaterEx(
+pub unsafe extern "C" fn MXKVStoreSetUpdaterEx(
     handle: KVStoreHandle,
     updater: MXKVStoreUpdater,
     str_updater: MXKVStoreStrUpdater,
     updater_handle: *mut c_void,
 ) -> c_int {
-    not_built("MXKVStoreSetUpdaterEx")
+    let state = State::new(updater_handle);
+    let update = move |key: &Key, pushed, stored| {
+        let handles = || (ARRAYS.insert(pushed), ARRAYS.insert(stored));
+        match (key, updater, str_updater) {
+            (&Key::Number(key), Some(updater), _) => {
+                let (pushed, stored) = handles();
+                // SAFETY: the caller keeps the callback valid for as long as it pushes to this store.
+                gate::outside(|| unsafe { updater(key, pushed, stored, state.get()) });
+            }
+            (Key::Name(key), _, Some(updater)) => {
+                let (key, (pushed, stored)) = (returns::c_text(key), handles());
+                // SAFETY: as above.
+                gate::outside(|| unsafe { updater(key.as_ptr(), pushed, stored, state.get()) });
+            }
+            _ => return Err(Error::new(format!("the updater for {key} is null"))),
+        }
+        Ok(())
+    };
+    guard(|| STORES.get(handle).map(|store| store.set_updater(Arc::new(update))))
 }
 
 /// The kind that a store was created with.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXKVStoreGetType(handle: KVStoreHandle, kind: *mut *const c_char) -> c_int {
-    not_built("MXKVStoreGetType")
-}
-
-/// This worker's number.
-#[unsafe(no_mangle)]
-pub extern "C" fn MXKVStoreGetRank(handle: KVStoreHandle, out: *mut c_int) -> c_int {
-    not_built("MXKVStoreGetRank")
-}
-
-/// How many workers there are.
-#[unsafe(no_mangle)]
-pub extern "C" fn MXKVStoreGetGroupSize(handle: KVStoreHandle, out: *mut c_int) -> c_int {
-    not_built("MXKVStoreGetGroupSize")
-}
-
-/// Waits until every worker has called it.
-#[unsafe(no_mangle)]
-pub extern "C" fn MXKVStoreBarrier(handle: KVStoreHandle) -> c_int {
-    not_built("MXKVStoreBarrier")
-}
-
-/// Chooses whether workers wait for each other when the store is freed.
-#[unsafe(no_mangle)]
-pub extern "C" fn MXKVStoreSetBarrierBeforeExit(handle: KVStoreHandle, barrier_before_exit: c_int) -> c_int {
-    not_built("MXKVStoreSetBarrierBeforeExit")
-}
-
-/// Serves workers until they finish, passing their commands to `controller`.
-#[unsafe(no_mangle)]
-pub extern "C" fn MXKVStoreRunServer(
-    handle: KVStoreHandle,
-    controller: MXKVStoreServerController,
-    controller_handle: *mut c_void,
-) -> c_int {
-    not_built("MXKVStoreRunServer")
-}
-
-/// Sends a command to every server. The three m's are part of the ABI.
-#[unsafe(no_mangle)]
-pub extern "C" fn MXKVStoreSendCommmandToServers(
-    handle: KVStoreHandle,
-    cmd_id: c_int,
-    cmd_body: *const c_char,
-) -> c_int {
-    not_built("MXKVStoreSendCommmandToServers")
-}
-
-/// How many nodes of a group have been silent for `timeout_sec` seconds.
-#[unsafe(no_mangle)]
-pub extern "C" fn MXKVStoreGetNumDeadNode(
-    handle: KVStoreHandle,
-    node_id: c_int,
-    number: *mut c_int,
-    timeout_sec: c_int,
-) -> c_int {
-    not_built("MXKVStoreGetNumDeadNode")
+pub unsafe extern "C" fn MXKVStoreGetType(handle: KVStoreHandle, kind: *mut *const c_char) -> c_int {
+    guard(|| {
+        // SAFETY: by the pointer contract.
+        let kind = unsafe { output(kind, "kind")? };
+        kind.set(returns::text(STORES.get(handle)?.kind()));
+        Ok(())
+    })
 }

@@ -164,13 +164,19 @@ pub unsafe extern "C" fn MXGenAtomicSymbolFromSymbol(symbol: SymbolHandle, out: 
 
 /// Detaches the body of a control-flow operator from the graph around it, and lists what fed it.
 #[unsafe(no_mangle)]
-#[expect(unused_variables, reason = "the header takes their names from here")]
-pub extern "C" fn MXSymbolCutSubgraph(
+pub unsafe extern "C" fn MXSymbolCutSubgraph(
     symbol: SymbolHandle,
     inputs: *mut *mut SymbolHandle,
     count: *mut c_int,
 ) -> c_int {
-    not_built("MXSymbolCutSubgraph")
+    guard(|| {
+        // SAFETY: by the pointer contract.
+        let (inputs, count) = unsafe { (output(inputs, "inputs")?, output(count, "count")?) };
+        let cut = SYMBOLS.get(symbol)?.cut_subgraph();
+        count.set(cut.len() as c_int);
+        inputs.set(super::symbol_listing::return_symbols(cut));
+        Ok(())
+    })
 }
 
 /// A symbol for the gradient with respect to some arguments. MXNet does not implement it either.

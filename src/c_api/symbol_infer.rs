@@ -108,7 +108,7 @@ impl<Rank: Width, Length: Width> ShapeList<Rank, Length> {
 ///
 /// # Safety
 /// The pointers keep the pointer contract.
-unsafe fn read_shapes(
+pub unsafe fn read_shapes(
     count: u32,
     starts: *const impl Width,
     lengths: *const impl Width,

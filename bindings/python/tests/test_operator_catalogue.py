@@ -10,6 +10,9 @@ from records import RECORDS
 
 NAMES = registry.names()
 
+#: These take graphs or callbacks, or give shapes that depend on the data. `test_interpreted.py` tests them.
+INTERPRETED = {"Custom", "_cond", "_contrib_boolean_mask", "_foreach", "_while_loop"}
+
 #: Arguments that we describe differently, and that still accept whatever the original does.
 DIFFERENCES = {
     "_ones": {"shape": "default None"},
@@ -62,13 +65,13 @@ def test_names_and_aliases_are_the_originals(original):
 
 def test_the_built_operators_are_those_with_records():
     canonical = canonical_names()
-    assert {canonical[name] for name in NAMES if registry.is_built(name)} == RECORDS.keys()
+    assert {canonical[name] for name in NAMES if registry.is_built(name)} == RECORDS.keys() | INTERPRETED
 
 
 def test_unbuilt_operators_fail_with_their_name():
     canonical = canonical_names()
     for name in NAMES:
-        if canonical[name] not in RECORDS:
+        if canonical[name] not in RECORDS.keys() | INTERPRETED:
             with pytest.raises(NotImplementedError, match=f"^NotImplementedError: {canonical[name]}$"):
                 registry.invoke_without_arguments(name)
 

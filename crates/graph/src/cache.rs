@@ -25,26 +25,36 @@ impl<K: Hash + Eq, V: Clone> Cache<K, V> {
         Self { generations: Mutex::new(generations), generation_size: capacity.div_ceil(2) }
     }
 
+    pub fn get<Q>(&self, key: &Q) -> Option<V>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ?Sized,
+    {
+        let mut generations = lock(&self.generations);
+        if let Some(value) = generations.young.get(key) {
+            return Some(value.clone());
+        }
+        let (key, value) = generations.old.remove_entry(key)?;
+        drop(generations);
+        self.insert(key, value.clone());
+        Some(value)
+    }
+
+    pub fn insert(&self, key: K, value: V) {
+        let mut generations = lock(&self.generations);
+        if generations.young.len() >= self.generation_size {
+            generations.old = std::mem::take(&mut generations.young);
+        }
+        generations.young.insert(key, value);
+    }
+
     /// `make` runs without the lock, so two threads may both make a missing value.
     pub fn get_or_make<Q>(&self, key: &Q, make: impl FnOnce() -> Result<V>) -> Result<V>
     where
         K: Borrow<Q>,
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
     {
-        let aged = {
-            let mut generations = lock(&self.generations);
-            if let Some(value) = generations.young.get(key) {
-                return Ok(value.clone());
-            }
-            generations.old.remove(key)
-        };
-        let value = aged.map_or_else(make, Ok)?;
-        let mut generations = lock(&self.generations);
-        if generations.young.len() >= self.generation_size {
-            generations.old = std::mem::take(&mut generations.young);
-        }
-        generations.young.insert(key.to_owned(), value.clone());
-        Ok(value)
+        self.get(key).map_or_else(|| make().inspect(|value| self.insert(key.to_owned(), value.clone())), Ok)
     }
 }
 

@@ -89,6 +89,11 @@ impl GraphNode {
 }
 
 impl Graph {
+    /// The graphs that a control-flow operator runs.
+    pub fn subgraphs_of(op: &Op) -> Vec<Arc<Self>> {
+        op.subgraphs().iter().filter_map(|subgraph| subgraph.clone().downcast().ok()).collect()
+    }
+
     /// The positions of variables in [`Self::nodes`], in order.
     pub fn inputs(&self, which: Inputs) -> Vec<usize> {
         let mut written = vec![false; self.nodes.len()];

@@ -25,17 +25,25 @@ pub fn lower_op(op: &Op, inputs: &[TensorType], outputs: &[Fact], mode: Mode) ->
 }
 
 impl Graph {
-    /// The program of the whole graph, given the type of every variable, in order.
-    pub fn lower(&self, inputs: &[TensorType], mode: Mode) -> Result<Program> {
-        let mut facts = self.blank_facts();
+    /// Adds the type of every variable, in order, to `facts`, and infers the rest.
+    pub fn infer_from(
+        &self,
+        inputs: &[TensorType],
+        mut facts: Vec<Vec<Fact>>,
+        numpy_shape: bool,
+    ) -> Result<Vec<Vec<Fact>>> {
         for (node, tensor) in self.inputs(Inputs::All).into_iter().zip(inputs) {
             facts[node][0] = tensor.into();
         }
-        self.infer(&mut facts, mode.numpy_shape)?;
+        self.infer(&mut facts, numpy_shape)?;
+        Ok(facts)
+    }
 
+    /// The program of the whole graph, from the facts that inference gave.
+    pub fn lower(&self, facts: &[Vec<Fact>], mode: Mode) -> Result<Program> {
         let builder = Builder::default();
         let mut values: Vec<Vec<_>> = Vec::with_capacity(self.nodes.len());
-        for (node, facts) in self.nodes.iter().zip(&facts) {
+        for (node, facts) in self.nodes.iter().zip(facts) {
             let types = complete(facts).map_err(|error| node.blame(error))?;
             let operands: Vec<_> = node.inputs.iter().map(|port| values[port.node][port.output]).collect();
             values.push(match &node.op {

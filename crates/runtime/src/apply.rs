@@ -72,6 +72,31 @@ impl Application<'_> {
     }
 }
 
+/// Hands over results that were computed piece by piece: in `given`, or else as arrays that share no memory
+/// with the inputs or with each other.
+pub(crate) fn deliver(
+    results: Arrays,
+    inputs: &[Arc<NDArray>],
+    given: Option<&[Arc<NDArray>]>,
+) -> Result<Arrays> {
+    let (count, places) = (results.len(), given.map_or(results.len(), <[_]>::len));
+    ensure!(places == count, "there are {count} results, but {places} arrays for them");
+    let deliver = |(index, result): (usize, &Arc<NDArray>)| {
+        let Tensor { region, ty, .. } = result.tensor()?;
+        let mut others = inputs.iter().chain(&results[..index]).flat_map(|other| other.tensor());
+        if given.is_none() && !others.any(|other| other.region.overlaps(region)) {
+            return Ok(result.clone());
+        }
+        let target = given.map(|given| &given[index]);
+        Builtin::Convert(ty.dtype).apply(
+            std::slice::from_ref(result),
+            target,
+            crate::settings::is_recording(),
+        )
+    };
+    results.iter().enumerate().map(deliver).collect()
+}
+
 /// Launches a plan, and gives the outputs that it has beyond `outputs`.
 pub(crate) fn run_plan(
     plan: Arc<Plan>,

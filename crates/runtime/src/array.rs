@@ -11,7 +11,7 @@ use mxrs_engine::Uses;
 use crate::autograd::Source;
 use crate::builtin::Builtin;
 use crate::launch::error_of;
-use crate::tensor::Tensor;
+use crate::tensor::{Region, Tensor};
 use crate::{devices, settings};
 
 /// A dense, row-major array, and its place on the autograd tape. An *undefined* array has no data yet, and
@@ -31,6 +31,10 @@ impl NDArray {
     pub fn empty(ty: TensorType, context: Context) -> Result<Arc<Self>> {
         devices::backend(context)?;
         Ok(Self::of(Tensor::allocate(ty, context)?, None))
+    }
+
+    pub fn zeros(ty: &TensorType, context: Context) -> Result<Arc<Self>> {
+        Builtin::filled(0, ty, context)
     }
 
     pub fn from_storage(storage: Storage, ty: TensorType, context: Context) -> Result<Arc<Self>> {
@@ -130,6 +134,16 @@ impl NDArray {
             Builtin::View { first, shape }.record(self, &view)?;
         }
         Ok(view)
+    }
+
+    /// Makes these arrays carry a deferred error, and hold zeros.
+    pub fn fail(arrays: &[Arc<Self>], error: Error) {
+        let regions: Vec<_> =
+            arrays.iter().flat_map(|array| array.tensor.get()).map(|tensor| tensor.region.clone()).collect();
+        mxrs_engine::push(Uses::new().writing(regions.iter().map(Region::var)), move |_| {
+            regions.iter().for_each(Region::write_zeros);
+            Err(Arc::new(error))
+        });
     }
 
     /// Waits for the writes so far, and raises a deferred error that the array carries.

@@ -56,7 +56,7 @@ impl Builtin {
         let model = inputs[0].tensor()?;
         let (function, context) = (&*self.function(&model.ty, model.context)?, model.context.for_results());
         let application = Application { function, inputs, scalars: ScalarValues::new(), context };
-        Ok(application.run(output.map(std::slice::from_ref), record.then_some(Origin::Gradient))?.remove(0))
+        Ok(application.run(output.map(std::slice::from_ref), record.then_some(Origin::Opaque))?.remove(0))
     }
 
     pub(crate) fn filled(number: i64, ty: &TensorType, context: Context) -> Result<Arc<NDArray>> {

@@ -1,24 +1,32 @@
-//! The back end of each context, and the order of random draws.
+//! The operators, the back end of each context, and the order of random draws.
 
 use std::sync::{LazyLock, OnceLock};
 
-use mxrs_core::{Backend, Context, Device, Error, Result, bail};
+use mxrs_core::{Backend, Context, Device, Error, Registry, Result, bail};
 use mxrs_engine::{Uses, Var};
 
-static CPU: OnceLock<&'static dyn Backend> = OnceLock::new();
+static INSTALLED: OnceLock<(&'static Registry, &'static dyn Backend)> = OnceLock::new();
 
 /// Orders the draws from the one generator that all CPU contexts share.
 pub(crate) static GENERATOR: LazyLock<Var> = LazyLock::new(Var::ordering_only);
 
-/// Gives the runtime its back end. Later calls have no effect.
-pub fn install(cpu: &'static dyn Backend) {
-    CPU.get_or_init(|| cpu);
+/// Gives the runtime its operators and its back end. Later calls have no effect.
+pub fn install(registry: &'static Registry, cpu: &'static dyn Backend) {
+    INSTALLED.get_or_init(|| (registry, cpu));
+}
+
+fn installed() -> Result<(&'static Registry, &'static dyn Backend)> {
+    INSTALLED.get().copied().ok_or_else(|| Error::internal("the runtime is not installed"))
+}
+
+pub fn registry() -> Result<&'static Registry> {
+    Ok(installed()?.0)
 }
 
 pub(crate) fn backend(context: Context) -> Result<&'static dyn Backend> {
     match context.device {
         Device::Gpu => bail!("cannot use {context}: this library has no GPU back end"),
-        _ => CPU.get().copied().ok_or_else(|| Error::internal("no back end is installed")),
+        _ => Ok(installed()?.1),
     }
 }
 

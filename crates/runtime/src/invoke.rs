@@ -7,8 +7,9 @@ use mxrs_core::{
 };
 use mxrs_graph::{Cache, Function, lower_op};
 
-use crate::apply::{Application, Arrays};
+use crate::apply::{Application, Arrays, deliver};
 use crate::autograd::Origin;
+use crate::interpreted::{Interpreter, NodeState, interpreter_of};
 use crate::tensor::append_type;
 use crate::{NDArray, devices, settings};
 
@@ -24,16 +25,34 @@ pub fn invoke(
     let request = Request { entry, inputs, attrs, outputs, mode: settings::mode() };
     entry.built()?;
     let context = request.context().map_err(|error| error.within(entry.name))?;
-    let Some((key, scalars)) = request.key(context) else {
-        return Err(request
-            .function(context)
-            .err()
-            .unwrap_or_else(|| Error::internal("a valid call has no key")));
+    let keyed = request.key(context);
+    let function = match keyed.as_ref().and_then(|(key, _)| FUNCTIONS.get(&key[..])) {
+        Some(function) => function,
+        None => {
+            let op = entry.instantiate(request.owned_attrs())?;
+            let (types, facts) = request.types(&op).map_err(|error| error.within(entry.name))?;
+            if let Some(interpreter) = interpreter_of(&op) {
+                return request
+                    .interpret(&op, interpreter, &types, facts)
+                    .map_err(|error| error.within(entry.name));
+            }
+            let function = Arc::new(Function::new(
+                lower_op(&op, &types, &facts, request.mode)?,
+                devices::backend(context)?,
+            ));
+            keyed.iter().for_each(|(key, _)| FUNCTIONS.insert(key.clone(), function.clone()));
+            function
+        }
     };
-    let function = FUNCTIONS.get_or_make(&key[..], || request.function(context))?;
+    let (_, scalars) = keyed.ok_or_else(|| Error::internal("a valid call has no key"))?;
     let origin = settings::is_recording().then(|| Origin::Op(entry, request.owned_attrs()));
     let application = Application { function: &function, inputs, scalars, context };
     application.run(outputs, origin).map_err(|error| error.within(entry.name))
+}
+
+/// Calls an operator that has one output, by name.
+pub fn call(name: &str, inputs: &[Arc<NDArray>], attrs: &[(&str, &str)]) -> Result<Arc<NDArray>> {
+    Ok(invoke(devices::registry()?.find(name)?, inputs, attrs, None)?.remove(0))
 }
 
 struct Request<'a> {
@@ -91,11 +110,20 @@ impl Request<'_> {
         attrs.chain(count.map(|key| (key.into(), self.inputs.len().to_string()))).collect()
     }
 
-    fn function(&self, context: Context) -> Result<Arc<Function>> {
-        let op = self.entry.instantiate(self.owned_attrs())?;
-        let (inputs, outputs) = self.types(&op).map_err(|error| error.within(op.name()))?;
-        let program = lower_op(&op, &inputs, &outputs, self.mode)?;
-        Ok(Arc::new(Function::new(program, devices::backend(context)?)))
+    fn interpret(
+        &self,
+        op: &Op,
+        interpreter: &dyn Interpreter,
+        types: &[TensorType],
+        mut facts: Vec<Fact>,
+    ) -> Result<Arrays> {
+        ensure!(op.ports().subgraphs == 0, "it takes graphs, so it works on symbols alone");
+        let count = facts.len();
+        facts.resize(op.ports().outputs.len(), Fact::default());
+        op.infer(&mut types.iter().map(Fact::from).collect::<Vec<_>>(), &mut facts, self.mode.numpy_shape)?;
+        let mut results = interpreter.run(op, self.inputs, &NodeState::default())?;
+        results.truncate(count);
+        deliver(results, self.inputs, self.outputs)
     }
 
     fn types(&self, op: &Op) -> Result<(Vec<TensorType>, Vec<Fact>)> {

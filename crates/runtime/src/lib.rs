@@ -1,4 +1,4 @@
-//! Arrays, invocation, autograd and CachedOp.
+//! Arrays, invocation, autograd, CachedOp and executors.
 //!
 //! Call [`install`] first, and everything else inside the engine's gate.
 
@@ -10,6 +10,8 @@ pub mod autograd;
 mod builtin;
 mod cached_op;
 mod devices;
+mod executor;
+mod interpreted;
 mod invoke;
 mod launch;
 pub mod settings;
@@ -17,7 +19,9 @@ mod tensor;
 
 pub use apply::Arrays;
 pub use array::NDArray;
-pub use cached_op::CachedOp;
-pub use devices::{install, seed};
-pub use invoke::invoke;
+pub use cached_op::{CachedOp, Monitor};
+pub use devices::{install, registry, seed};
+pub use executor::{Binding, Executor, Placement, Reshaping, SimpleBind};
+pub use interpreted::{Interpreter, NodeState, interpreted};
+pub use invoke::{call, invoke};
 pub use launch::wait_all;

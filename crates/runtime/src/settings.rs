@@ -36,6 +36,19 @@ pub fn set_training(training: bool) -> bool {
     TRAINING.replace(training)
 }
 
+/// Runs `work` with these settings, and then restores the thread's own.
+pub fn with<R>(recording: bool, training: bool, work: impl FnOnce() -> R) -> R {
+    struct Restore(bool, bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            set_recording(self.0);
+            set_training(self.1);
+        }
+    }
+    let _restore = Restore(set_recording(recording), set_training(training));
+    work()
+}
+
 pub fn numpy_shape() -> NumpyShape {
     match (NUMPY_SHAPE_EVERYWHERE.load(Ordering::Relaxed), NUMPY_SHAPE.get()) {
         (true, _) => NumpyShape::Everywhere,

@@ -62,13 +62,16 @@ impl Symbol {
     /// The key `name` renames the node. An operator parses its parameters again. An error changes nothing.
     pub fn set_attrs(&self, changes: &[(&str, &str)]) -> Result<()> {
         let Some(node) = self.sole_node() else { bail!("attributes cannot be set on a group of symbols") };
-        let mut node = node.state();
-        let mut attrs = node.attrs();
+        // A custom operator calls foreign code when it is parsed, so the node must not be locked meanwhile.
+        let before = node.state().clone();
+        let mut attrs = before.attrs();
         attrs.extend(
             changes.iter().filter(|(key, _)| *key != "name").map(|&(key, text)| (key.into(), text.into())),
         );
-        match &mut node.op {
-            Some(op) => *op = Arc::new(with_attrs(op, attrs)?),
+        let changed = before.op.map(|op| with_attrs(&op, attrs.clone())).transpose()?;
+        let mut node = node.state();
+        match changed {
+            Some(op) => node.op = Some(Arc::new(op)),
             None => node.variable_attrs = attrs,
         }
         if let Some((_, name)) = changes.iter().rfind(|(key, _)| *key == "name") {
@@ -86,5 +89,5 @@ fn with_attrs(op: &Op, attrs: BTreeMap<String, String>) -> Result<Op> {
         "{}: an attribute cannot change how many inputs or outputs a node has",
         op.name()
     );
-    Ok(changed)
+    if op.subgraphs().is_empty() { Ok(changed) } else { changed.with_subgraphs(op.subgraphs().to_vec()) }
 }

@@ -1,6 +1,8 @@
 //! Connecting symbols.
 
-use mxrs_core::{Op, Result, bail, ensure};
+use std::sync::Arc;
+
+use mxrs_core::{Op, Result, Subgraph, bail, ensure};
 use rustc_hash::FxHashMap;
 
 use super::node::{Node, NodeState, Output};
@@ -42,7 +44,9 @@ impl Symbol {
         Ok(())
     }
 
-    fn connect(&self, node: &Node, op: &Op, name: &str, arguments: Arguments) -> Result<()> {
+    fn connect(&self, node: &Node, op: &Arc<Op>, name: &str, arguments: Arguments) -> Result<()> {
+        let (op, arguments) = &take_subgraphs(op, arguments)?;
+        let arguments = *arguments;
         let ports = op.ports();
         let given = match_inputs(op, arguments)?;
         // Walking the arguments at every step would make a chain quadratic. A new node is held only by this
@@ -65,7 +69,8 @@ impl Symbol {
                 source.variable_attrs.entry(key.into()).or_insert_with(|| text.into());
             }
         }
-        node.state().inputs = inputs;
+        let mut state = node.state();
+        (state.inputs, state.op) = (inputs, Some(op.clone()));
         Ok(())
     }
 
@@ -105,6 +110,28 @@ impl Symbol {
         Ok(())
     }
 
+    /// Detaches the body of a control-flow operator, which is the nodes with the first output's
+    /// `__subgraph_name__`, from the graph around it. Each value from outside gives way to a variable of the
+    /// same name. The result has that value once for each time that it was read.
+    pub fn cut_subgraph(&self) -> Vec<Symbol> {
+        let body_of = |node: &Node| node.state().attrs().remove("__subgraph_name__");
+        let Some(body) = self.outputs.first().and_then(|output| body_of(&output.node)) else {
+            return Vec::new();
+        };
+        let is_inside = |node: &Node| body_of(node).as_ref() == Some(&body);
+        let (mut cut, mut variables) = (Vec::new(), FxHashMap::default());
+        for (node, mut state) in self.walk().items.into_iter().filter(|(node, _)| is_inside(node)) {
+            for input in state.inputs.iter_mut().filter(|input| !is_inside(&input.node)) {
+                let outer = Symbol::of([input.clone()]);
+                let new = || Symbol::variable(outer.output_names().remove(0)).outputs[0].clone();
+                *input = variables.entry((input.node.clone(), input.index)).or_insert_with(new).clone();
+                cut.push(outer);
+            }
+            node.state().inputs = state.inputs;
+        }
+        cut
+    }
+
     /// Orders this symbol's node after those that give the outputs of `earlier`.
     pub fn add_control_deps(&self, earlier: &Symbol) -> Result<()> {
         let node = single_output(self, "symbol")?.node;
@@ -112,6 +139,18 @@ impl Symbol {
         node.state().control_deps.extend(earlier.heads());
         Ok(())
     }
+}
+
+/// A control-flow operator's first arguments are its graphs, which it keeps as they are now.
+fn take_subgraphs<'a>(op: &Arc<Op>, arguments: Arguments<'a>) -> Result<(Arc<Op>, Arguments<'a>)> {
+    let (bodies, rest) = match (op.ports().subgraphs, arguments) {
+        (0, _) => return Ok((op.clone(), arguments)),
+        (count, Arguments::Positional(symbols)) if symbols.len() >= count => symbols.split_at(count),
+        (count, _) => bail!("its first {count} arguments must be its graphs, by position"),
+    };
+    let subgraphs = bodies.iter().map(|body| Arc::new(body.graph()) as Subgraph).collect();
+    let op = op.entry().instantiate(op.attrs().to_vec())?.with_subgraphs(subgraphs)?;
+    Ok((Arc::new(op), Arguments::Positional(rest)))
 }
 
 /// What was given for each of the operator's inputs.

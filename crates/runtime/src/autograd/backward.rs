@@ -3,16 +3,16 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use mxrs_core::{Error, Result, bail, ensure};
+use mxrs_core::{Error, Layout, Result, TensorType, bail, ensure};
 use mxrs_graph::{Derivative, Recordable, Saved};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::GradReq;
-use super::tape::{Leaf, Node, Origin, Record, Source, SourceKey, history};
-use crate::NDArray;
+use super::tape::{Gradient, Leaf, Node, Origin, Record, Source, SourceKey, history};
 use crate::apply::{Application, Arrays, run_plan};
 use crate::builtin::Builtin;
 use crate::tensor::Tensor;
+use crate::{NDArray, settings};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct BackwardOptions {
@@ -20,6 +20,8 @@ pub struct BackwardOptions {
     pub retain_graph: bool,
     /// Record this pass, so that its results can be differentiated.
     pub create_graph: bool,
+    /// What custom gradients are told. An operator's gradient follows the mode of its forward pass.
+    pub training: bool,
 }
 
 /// An array to differentiate, and the gradient with respect to it; ones when absent.
@@ -84,10 +86,16 @@ impl Pass {
             self.add(source, given.clone().map_or_else(ones, Ok)?)?;
         }
         while let Some((node, record)) = nodes.pop() {
-            if let Some(record) = &record
-                && let Some(derivative) = &record.derivative
-            {
-                self.step(&node, record, derivative)?;
+            match record.as_ref().and_then(|record| Some((record, record.gradient.as_ref()?))) {
+                Some((record, Gradient::Planned(derivative))) => self.step(&node, record, derivative)?,
+                Some((record, Gradient::Custom(pullback, types))) => {
+                    let seeds = self.seeds(&node, record, types.iter().cloned())?;
+                    let results = settings::with(false, self.options.training, || pullback(&seeds))?;
+                    let mut wanted =
+                        record.inputs.iter().zip(results).filter(|(source, _)| source.needs_gradient());
+                    wanted.try_for_each(|(source, result)| self.add(source, result))?;
+                }
+                None => {}
             }
             if !self.options.retain_graph {
                 node.release();
@@ -99,13 +107,24 @@ impl Pass {
         Ok(self.sums)
     }
 
+    /// The gradient of each of a node's outputs.
+    fn seeds(
+        &mut self,
+        node: &Arc<Node>,
+        record: &Record,
+        types: impl Iterator<Item = TensorType>,
+    ) -> Result<Arrays> {
+        let seed = |(index, ty)| {
+            let sum = self.sums.remove(&Source::Output(node.clone(), index).key());
+            sum.map_or_else(|| NDArray::zeros(&ty, record.context), Ok)
+        };
+        types.take(record.outputs).enumerate().map(seed).collect()
+    }
+
     fn step(&mut self, node: &Arc<Node>, record: &Record, derivative: &Derivative) -> Result<()> {
         let output_source = |index| Source::Output(node.clone(), index);
-        let mut seeds = Arrays::new();
-        for (index, layout) in derivative.forward().output_layouts()[..record.outputs].iter().enumerate() {
-            let zeros = || Builtin::filled(0, &layout.tensor_type(), record.context);
-            seeds.push(self.sums.remove(&output_source(index).key()).map_or_else(zeros, Ok)?);
-        }
+        let seeds =
+            self.seeds(node, record, derivative.forward().output_layouts().iter().map(Layout::tensor_type))?;
         let targets: Vec<&Source> = record.inputs.iter().filter(|source| source.needs_gradient()).collect();
         let (scalars, context) = (record.scalars.clone(), record.context);
 
@@ -127,7 +146,7 @@ impl Pass {
             }
             inputs.extend(seeds);
             let results = Application { function, inputs: &inputs, scalars, context }
-                .run(None, Some(Origin::Gradient))?;
+                .run(None, Some(Origin::Opaque))?;
             return targets
                 .into_iter()
                 .zip(results)

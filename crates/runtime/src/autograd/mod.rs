@@ -1,6 +1,7 @@
 //! Recording calls on a tape, and differentiating it.
 
 mod backward;
+mod custom;
 mod symbol;
 mod tape;
 
@@ -10,6 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use mxrs_core::{Result, bail, ensure};
 
 pub use self::backward::{BackwardOptions, backward, gradients};
+pub use self::custom::{record_custom, tie};
 pub use self::symbol::graph_of;
 use self::tape::Leaf;
 pub(crate) use self::tape::{Origin, Recording, Source, refuse_taped};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use mxrs_core::{Error, OpEntry, Registry, Result, bail};
+use mxrs_core::{Error, OpEntry, Result, bail};
 use mxrs_graph::{Graph, GraphNode, Port};
 use rustc_hash::FxHashMap;
 
@@ -10,7 +10,7 @@ use super::tape::{Origin, Source, SourceKey, history};
 use crate::NDArray;
 
 /// Marked variables and other arrays from off the tape become variables, and a CachedOp its whole graph.
-pub fn graph_of(array: &NDArray, registry: &'static Registry) -> Result<Graph> {
+pub fn graph_of(array: &NDArray) -> Result<Graph> {
     let head = array.source().ok_or_else(|| Error::new("the array is not in a computational graph"))?;
     let mut writer = Writer::default();
     let nodes = history(std::slice::from_ref(&head));
@@ -24,7 +24,7 @@ pub fn graph_of(array: &NDArray, registry: &'static Registry) -> Result<Graph> {
             Origin::View { first, whole, shape } => {
                 let mut apply = |name, attrs: &[(&str, String)], inputs| {
                     let attrs = attrs.iter().map(|(key, text)| (key.to_string(), text.clone())).collect();
-                    writer.operator(registry.find(name)?, attrs, inputs)
+                    writer.operator(crate::registry()?.find(name)?, attrs, inputs)
                 };
                 let mut ports = inputs;
                 if shape.elements() != *whole {
@@ -35,7 +35,9 @@ pub fn graph_of(array: &NDArray, registry: &'static Registry) -> Result<Graph> {
                 }
                 apply("Reshape", &[("shape", shape.to_string())], ports)?
             }
-            Origin::Gradient => bail!("a gradient made with create_graph cannot be turned into a symbol"),
+            Origin::Opaque => {
+                bail!("a custom function, a control-flow operator or a gradient on the tape has no symbol")
+            }
         };
         let keys = (0..).map(|index| Source::Output(node.clone(), index).key());
         writer.ports.extend(keys.zip(outputs));

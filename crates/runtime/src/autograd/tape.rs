@@ -3,11 +3,12 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use mxrs_core::{Context, OpEntry, Result, ScalarValues, Shape, ensure, lock};
+use mxrs_core::{Context, OpEntry, Result, ScalarValues, Shape, TensorType, ensure, lock};
 use mxrs_graph::{Derivative, Function, Graph};
 use rustc_hash::FxHashSet;
 
 use super::GradReq;
+use super::custom::Pullback;
 use crate::NDArray;
 use crate::tensor::Tensor;
 
@@ -36,11 +37,17 @@ pub(crate) struct Record {
     pub origin: Origin,
     pub inputs: Vec<Source>,
     /// Absent when no input needs a gradient.
-    pub derivative: Option<Arc<Derivative>>,
+    pub gradient: Option<Gradient>,
     pub saved: Vec<Tensor>,
     pub outputs: usize,
     pub scalars: ScalarValues,
     pub context: Context,
+}
+
+pub(crate) enum Gradient {
+    Planned(Arc<Derivative>),
+    /// With the types of the outputs.
+    Custom(Arc<Pullback>, Vec<TensorType>),
 }
 
 /// What was called, for turning the tape into a symbol.
@@ -55,8 +62,8 @@ pub(crate) enum Origin {
         whole: usize,
         shape: Shape,
     },
-    /// A step of a backward pass with `create_graph`.
-    Gradient,
+    /// Something without a symbol, such as a step of a backward pass with `create_graph`.
+    Opaque,
 }
 
 /// Identifies a source while it lives.
@@ -88,7 +95,7 @@ impl Source {
 impl Node {
     fn new(record: Record) -> Arc<Self> {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
-        let (serial, needs_gradient) = (SERIAL.fetch_add(1, Ordering::Relaxed), record.derivative.is_some());
+        let (serial, needs_gradient) = (SERIAL.fetch_add(1, Ordering::Relaxed), record.gradient.is_some());
         Arc::new(Self { serial, needs_gradient, record: Some(Arc::new(record)).into() })
     }
 
@@ -144,20 +151,31 @@ pub(crate) fn refuse_taped(outputs: &[Arc<NDArray>]) -> Result<()> {
 pub(crate) struct Recording<'a> {
     inputs: &'a [Arc<NDArray>],
     sources: Vec<Option<Source>>,
-    derivative: Option<Arc<Derivative>>,
+    gradient: Option<Gradient>,
 }
 
 impl<'a> Recording<'a> {
     pub(crate) fn start(function: &Function, inputs: &'a [Arc<NDArray>]) -> Result<Self> {
+        Self::with(inputs, |wanted| function.derivative(wanted).map(Gradient::Planned))
+    }
+
+    /// `gradient` is told which inputs need one, and is called only if some do.
+    pub(super) fn with(
+        inputs: &'a [Arc<NDArray>],
+        gradient: impl FnOnce(&[bool]) -> Result<Gradient>,
+    ) -> Result<Self> {
         let sources: Vec<Option<Source>> = inputs.iter().map(|input| input.source()).collect();
         let wanted: Vec<bool> =
             sources.iter().map(|source| source.as_ref().is_some_and(Source::needs_gradient)).collect();
-        let derivative = wanted.contains(&true).then(|| function.derivative(&wanted)).transpose()?;
-        Ok(Self { inputs, sources, derivative })
+        let gradient = wanted.contains(&true).then(|| gradient(&wanted)).transpose()?;
+        Ok(Self { inputs, sources, gradient })
     }
 
     pub(crate) fn derivative(&self) -> Option<Arc<Derivative>> {
-        self.derivative.clone()
+        match &self.gradient {
+            Some(Gradient::Planned(derivative)) => Some(derivative.clone()),
+            _ => None,
+        }
     }
 
     pub(crate) fn finish(
@@ -173,7 +191,7 @@ impl<'a> Recording<'a> {
             let record = Record {
                 origin: Origin::Constant,
                 inputs,
-                derivative: None,
+                gradient: None,
                 saved,
                 outputs: 1,
                 scalars,
@@ -189,9 +207,9 @@ impl<'a> Recording<'a> {
             known.or_else(constant).unwrap_or_else(|| as_constant(input))
         };
         let inputs = self.inputs.iter().zip(self.sources).map(source_of).collect();
-        let derivative = self.derivative;
+        let gradient = self.gradient;
         let node =
-            Node::new(Record { origin, inputs, derivative, saved, outputs: outputs.len(), scalars, context });
+            Node::new(Record { origin, inputs, gradient, saved, outputs: outputs.len(), scalars, context });
         for (index, output) in outputs.iter().enumerate() {
             output.set_source(Source::Output(node.clone(), index));
         }

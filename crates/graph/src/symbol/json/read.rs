@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use mxrs_core::{Error, ErrorKind, Registry, Result, bail, ensure};
+use mxrs_core::{Error, ErrorKind, Registry, Result, Subgraph, bail, ensure};
 use serde_json::Value;
 
 use super::upgrade::{self, Version};
@@ -17,6 +17,7 @@ struct FileNode<'a> {
     attrs: BTreeMap<String, String>,
     inputs: Vec<Port>,
     control_deps: Vec<usize>,
+    subgraphs: &'a [Value],
 }
 
 impl Symbol {
@@ -25,7 +26,8 @@ impl Symbol {
         let read = || {
             let document: Value =
                 serde_json::from_str(text).map_err(|error| Error::new(error.to_string()))?;
-            let mut graph = read_graph(&document, registry)?;
+            let mut graph =
+                read_graph(&document, Version::of(graph_attr(&document, "mxnet_version")?), registry)?;
             if numpy_shape && graph_attr(&document, "is_np_shape")?.unwrap_or(0) == 0 {
                 upgrade::to_numpy_shapes(&mut graph)?;
             }
@@ -40,8 +42,7 @@ fn within(error: Error, place: impl std::fmt::Display) -> Error {
     if error.kind() == ErrorKind::NotImplemented { error } else { error.within(place) }
 }
 
-fn read_graph(document: &Value, registry: &'static Registry) -> Result<Graph> {
-    let version = Version::of(graph_attr(document, "mxnet_version")?);
+fn read_graph(document: &Value, version: Version, registry: &'static Registry) -> Result<Graph> {
     let file_nodes = list(&document["nodes"], "nodes")?;
     let heads = ports(&document["heads"], "heads")?;
     // People who edit these files append nodes, so the file's order is not relied on.
@@ -95,7 +96,11 @@ fn build_node(
     }
     let entry = registry.find(file_node.op)?;
     let input_attrs = version.upgrade_params(entry.name, &mut attrs);
-    let op = Arc::new(entry.instantiate(attrs.into_iter().collect())?);
+    // The JSON parser limits nesting, and so this recursion.
+    let subgraphs =
+        file_node.subgraphs.iter().map(|body| Ok(Arc::new(read_graph(body, version, registry)?) as Subgraph));
+    let op = entry.instantiate(attrs.into_iter().collect())?;
+    let op = Arc::new(op.with_subgraphs(subgraphs.collect::<Result<_>>()?)?);
     let mut node = GraphNode::operator(file_node.name, op.clone(), inputs);
     version.add_auxiliary_states(graph, &mut node, &op);
     let (names, count) = (&op.ports().inputs, node.inputs.len());
@@ -119,9 +124,6 @@ fn read_node(node: &Value) -> Result<FileNode<'_>> {
             attrs.entry(key.clone()).or_insert(text(value, key)?.to_owned());
         }
     }
-    if node["subgraphs"].as_array().is_some_and(|subgraphs| !subgraphs.is_empty()) {
-        return Err(Error::not_implemented(format!("{}, which has subgraphs", text(&node["op"], "op")?)));
-    }
     let control_deps = node.get("control_deps").map(|deps| indices(deps, "control_deps")).transpose()?;
     Ok(FileNode {
         op: text(&node["op"], "op")?,
@@ -129,6 +131,11 @@ fn read_node(node: &Value) -> Result<FileNode<'_>> {
         attrs,
         inputs: ports(&node["inputs"], "inputs")?,
         control_deps: control_deps.unwrap_or_default(),
+        subgraphs: node
+            .get("subgraphs")
+            .map(|bodies| list(bodies, "subgraphs"))
+            .transpose()?
+            .map_or(&[], |bodies| bodies),
     })
 }
 

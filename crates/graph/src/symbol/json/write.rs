@@ -15,21 +15,26 @@ impl Symbol {
 }
 
 fn document(graph: &Graph, numpy_shape: bool) -> Json {
+    let int = |value: i32| Json::list([Json::text("int"), Json::Atom(value.to_string())]);
+    let attrs = [numpy_shape.then(|| ("is_np_shape", int(1))), Some(("mxnet_version", int(MXNET_VERSION)))];
+    Json::object(
+        graph_fields(graph).into_iter().chain([("attrs", Json::object(attrs.into_iter().flatten()))]),
+    )
+}
+
+fn graph_fields(graph: &Graph) -> [(&'static str, Json); 4] {
     let nodes =
         graph.nodes.iter().zip(graph.input_versions()).map(|(node, versions)| node_json(node, &versions));
     let ends = graph.nodes.iter().scan(0, |total, node| {
         *total += node.output_count();
         Some(*total)
     });
-    let int = |value: i32| Json::list([Json::text("int"), Json::Atom(value.to_string())]);
-    let attrs = [numpy_shape.then(|| ("is_np_shape", int(1))), Some(("mxnet_version", int(MXNET_VERSION)))];
-    Json::object([
+    [
         ("nodes", Json::List { items: nodes.collect(), tall: true }),
         ("arg_nodes", Json::numbers(graph.inputs(Inputs::All))),
         ("node_row_ptr", Json::numbers([0].into_iter().chain(ends))),
         ("heads", Json::list(graph.outputs.iter().map(|port| port_json(port, 0)))),
-        ("attrs", Json::object(attrs.into_iter().flatten())),
-    ])
+    ]
 }
 
 fn node_json(node: &GraphNode, versions: &[usize]) -> Json {
@@ -44,6 +49,10 @@ fn node_json(node: &GraphNode, versions: &[usize]) -> Json {
     fields.push(("inputs", Json::list(inputs)));
     if !node.control_deps.is_empty() {
         fields.push(("control_deps", Json::numbers(node.control_deps.iter().copied())));
+    }
+    if let Some(op) = node.op.as_ref().filter(|op| !op.subgraphs().is_empty()) {
+        let bodies = Graph::subgraphs_of(op).into_iter().map(|body| Json::object(graph_fields(&body)));
+        fields.push(("subgraphs", Json::List { items: bodies.collect(), tall: true }));
     }
     Json::object(fields)
 }

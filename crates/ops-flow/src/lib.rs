@@ -1,0 +1,21 @@
+//! Operators whose work depends on the data: control flow and masks.
+
+#![forbid(unsafe_code)]
+
+mod body;
+mod cond;
+mod foreach;
+mod mask;
+mod while_loop;
+
+use mxrs_core::OpDef;
+use mxrs_runtime::interpreted;
+
+pub fn operators() -> Vec<OpDef> {
+    vec![
+        interpreted::<cond::Cond>("_cond", &["data"]).variadic(Some("num_args")),
+        interpreted::<foreach::Foreach>("_foreach", &["data"]).variadic(Some("num_args")),
+        interpreted::<while_loop::WhileLoop>("_while_loop", &["data"]).variadic(Some("num_args")),
+        interpreted::<mask::BooleanMask>("_contrib_boolean_mask", &["data", "index"]),
+    ]
+}

@@ -1,0 +1,153 @@
+//! Executors that allocate their own arrays, or take them over from another.
+
+use std::sync::Arc;
+
+use mxrs_core::{Context, DType, Fact, PartialShape, Result, TensorType, ensure};
+use mxrs_graph::{Graph, GraphNode, Inputs};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Binding, Executor, Placement};
+use crate::autograd::GradReq;
+use crate::{NDArray, settings};
+
+type ByName<'a, T> = FxHashMap<&'a str, T>;
+
+pub struct SimpleBind<'a> {
+    pub shapes: ByName<'a, PartialShape>,
+    pub dtypes: ByName<'a, DType>,
+    /// One for each argument.
+    pub requests: Vec<GradReq>,
+    /// An executor whose auxiliary states are used, and those of its arguments that have these names.
+    pub shared: Option<(&'a Executor, FxHashSet<&'a str>)>,
+    /// Arrays, by name, whose memory is used where it is large enough. New ones are added.
+    pub pool: Option<&'a mut FxHashMap<String, Arc<NDArray>>>,
+}
+
+pub struct Reshaping<'a> {
+    pub shapes: ByName<'a, PartialShape>,
+    /// Whether variables that `shapes` does not name may change too.
+    pub allows_others: bool,
+    /// Whether an array may grow, and so stop sharing its memory with the old executor.
+    pub allows_growth: bool,
+}
+
+/// The type of every variable. Those that nothing gives a dtype are `F32`.
+fn infer_variables(
+    graph: &Graph,
+    shapes: &ByName<'_, PartialShape>,
+    dtypes: Vec<Option<DType>>,
+) -> Result<Vec<TensorType>> {
+    let (variables, numpy_shape) = (graph.inputs(Inputs::All), settings::is_numpy_shape());
+    let mut facts = graph.blank_facts();
+    for (&index, dtype) in variables.iter().zip(dtypes) {
+        let node = &graph.nodes[index];
+        let shape = shapes.get(&*node.name).cloned().map_or_else(|| node.declared_shape(numpy_shape), Ok)?;
+        facts[index][0] = Fact { shape, dtype: dtype.or(node.declared_dtype()?) };
+    }
+    graph.infer(&mut facts, numpy_shape)?;
+    while let Some(&index) = variables.iter().find(|&&index| facts[index][0].dtype.is_none()) {
+        facts[index][0].dtype = Some(DType::F32);
+        graph.infer(&mut facts, numpy_shape)?;
+    }
+    variables
+        .iter()
+        .map(|&index| facts[index][0].complete().map_err(|error| graph.nodes[index].blame(error)))
+        .collect()
+}
+
+fn variables(graph: &Graph) -> impl Iterator<Item = (usize, &GraphNode)> {
+    graph.nodes.iter().enumerate().filter(|(_, node)| node.op.is_none())
+}
+
+/// A view of the array's first elements, if it has enough of this dtype.
+fn reused(array: &Arc<NDArray>, ty: &TensorType) -> Result<Option<Arc<NDArray>>> {
+    let tensor = array.tensor()?;
+    let fits = tensor.ty.dtype == ty.dtype && tensor.ty.bytes() >= ty.bytes();
+    Ok(fits.then(|| NDArray::of(tensor.part(0, ty.clone()), None)))
+}
+
+impl SimpleBind<'_> {
+    /// New arrays hold zeros.
+    pub fn bind(mut self, graph: Arc<Graph>, placement: &Placement) -> Result<Executor> {
+        let dtypes = variables(&graph).map(|(_, node)| self.dtypes.get(&*node.name).copied()).collect();
+        let types = infer_variables(&graph, &self.shapes, dtypes)?;
+        let requests: FxHashMap<usize, GradReq> =
+            graph.inputs(Inputs::Arguments).into_iter().zip(self.requests.clone()).collect();
+        let offered: ByName<'_, &Binding> = match self.shared {
+            Some((other, _)) => {
+                variables(other.graph()).map(|(_, node)| &*node.name).zip(&other.bindings).collect()
+            }
+            None => ByName::default(),
+        };
+
+        let mut bindings = Vec::new();
+        for ((index, node), ty) in variables(&graph).zip(&types) {
+            let (name, request, context) = (&*node.name, requests.get(&index).copied(), placement.of(node));
+            let is_shared =
+                request.is_none() || self.shared.as_ref().is_some_and(|(_, names)| names.contains(name));
+            let offer = offered.get(name).filter(|_| is_shared);
+            let array = match offer {
+                Some(Binding { array, .. }) => {
+                    let offered = &array.tensor()?.ty;
+                    ensure!(
+                        offered == ty,
+                        "'{name}' is {ty}, but {offered} in the executor that it is shared with"
+                    );
+                    array.clone()
+                }
+                None if is_shared => NDArray::zeros(ty, context)?,
+                None => self.pooled(name, ty, context)?,
+            };
+            let gradient = request.filter(|&request| request != GradReq::Null).map(|request| {
+                let gradient = match offer.and_then(|binding| binding.gradient.as_ref()) {
+                    Some((gradient, _)) => gradient.clone(),
+                    None if is_shared => NDArray::zeros(ty, context)?,
+                    None => self.pooled(&format!("grad of {name}"), ty, context)?,
+                };
+                Ok((gradient, request))
+            });
+            bindings.push(Binding { array, gradient: gradient.transpose()? });
+        }
+        Executor::new(graph, placement, bindings)
+    }
+
+    fn pooled(&mut self, name: &str, ty: &TensorType, context: Context) -> Result<Arc<NDArray>> {
+        let Some(pool) = &mut self.pool else { return NDArray::zeros(ty, context) };
+        if let Some(array) = pool.get(name).map(|array| reused(array, ty)).transpose()?.flatten() {
+            return Ok(array);
+        }
+        let array = NDArray::zeros(ty, context)?;
+        pool.insert(name.into(), array.detach());
+        Ok(array)
+    }
+}
+
+impl Reshaping<'_> {
+    /// An executor for other shapes that shares the old one's memory.
+    pub fn apply(&self, old: &Executor, placement: &Placement) -> Result<Executor> {
+        let dtypes =
+            old.bindings.iter().map(|binding| binding.array.tensor_type().map(|ty| ty.dtype)).collect();
+        let types = infer_variables(old.graph(), &self.shapes, dtypes)?;
+        let bindings =
+            variables(old.graph()).zip(&old.bindings).zip(&types).map(|(((_, node), binding), ty)| {
+                let (name, before) = (&*node.name, &binding.array.tensor()?.ty);
+                let may_change = before == ty || self.allows_others || self.shapes.contains_key(name);
+                ensure!(
+                    may_change,
+                    "'{name}' would change from {before} to {ty}; set partial_shaping=True to allow that"
+                );
+                let may_grow = self.allows_growth || ty.bytes() <= before.bytes();
+                ensure!(
+                    may_grow,
+                    "'{name}' would grow from {before} to {ty}; set allow_up_sizing=True to allow that"
+                );
+                let carry = |array: &Arc<NDArray>| {
+                    reused(array, ty)?.map_or_else(|| NDArray::zeros(ty, array.tensor()?.context), Ok)
+                };
+                let gradient =
+                    binding.gradient.as_ref().map(|(gradient, request)| Ok((carry(gradient)?, *request)));
+                Ok(Binding { array: carry(&binding.array)?, gradient: gradient.transpose()? })
+            });
+        Executor::new(old.graph().clone(), placement, bindings.collect::<Result<_>>()?)
+    }
+}

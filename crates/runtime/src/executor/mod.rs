@@ -1,0 +1,188 @@
+//! Executors: a graph bound to its arrays. One is a CachedOp with a private tape.
+
+mod bind;
+
+use std::sync::{Arc, Mutex};
+
+use mxrs_core::{Context, DType, Fact, Result, TensorType, ensure, lock};
+use mxrs_graph::{Graph, GraphNode, Inputs};
+use rustc_hash::FxHashMap;
+
+pub use self::bind::{Reshaping, SimpleBind};
+use crate::autograd::{self, BackwardOptions, GradReq};
+use crate::builtin::Builtin;
+use crate::{Arrays, CachedOp, Monitor, NDArray, NodeState, settings};
+
+/// The context of each group of nodes (their `ctx_group` attribute), and that of all the others.
+#[derive(Clone)]
+pub struct Placement {
+    pub default: Context,
+    pub groups: FxHashMap<String, Context>,
+}
+
+impl Placement {
+    fn of(&self, node: &GraphNode) -> Context {
+        let group = if self.groups.is_empty() { None } else { node.attrs().remove("__ctx_group__") };
+        group.and_then(|group| self.groups.get(&group).copied()).unwrap_or(self.default)
+    }
+}
+
+/// The array of one variable, and where its gradient goes.
+#[derive(Clone)]
+pub struct Binding {
+    pub array: Arc<NDArray>,
+    pub gradient: Option<(Arc<NDArray>, GradReq)>,
+}
+
+pub struct Executor {
+    op: CachedOp,
+    /// One for each variable, in order. The arrays are aliases, so the caller's stay off this tape.
+    bindings: Vec<Binding>,
+    states: Vec<NodeState>,
+    /// Whether every output's type was known at binding, so that each run overwrites the same arrays.
+    is_static: bool,
+    last_run: Mutex<Run>,
+}
+
+#[derive(Clone)]
+struct Run {
+    /// On the tape if the run was recorded.
+    outputs: Arrays,
+    training: bool,
+    is_recorded: bool,
+}
+
+impl Executor {
+    /// The arguments and the auxiliary states are each in the graph's order.
+    pub fn bind(
+        graph: Arc<Graph>,
+        placement: &Placement,
+        arguments: Vec<Binding>,
+        auxiliary: Vec<Binding>,
+    ) -> Result<Self> {
+        let mut bindings = Vec::new();
+        for (which, given, kind) in
+            [(Inputs::Arguments, arguments, "arguments"), (Inputs::Auxiliary, auxiliary, "auxiliary states")]
+        {
+            let nodes = graph.inputs(which);
+            ensure!(
+                nodes.len() == given.len(),
+                "the symbol has {} {kind}, but {} were given",
+                nodes.len(),
+                given.len()
+            );
+            bindings.extend(nodes.into_iter().zip(given));
+        }
+        bindings.sort_by_key(|&(node, _)| node);
+        Self::new(graph, placement, bindings.into_iter().map(|(_, binding)| binding).collect())
+    }
+
+    fn new(graph: Arc<Graph>, placement: &Placement, mut bindings: Vec<Binding>) -> Result<Self> {
+        let mut types = Vec::new();
+        for (node, Binding { array, gradient }) in graph.inputs(Inputs::All).into_iter().zip(&mut bindings) {
+            *array = array.detach();
+            gradient.take_if(|(_, request)| *request == GradReq::Null);
+            let mut mark = || {
+                types.push(array.tensor()?.ty.clone());
+                gradient
+                    .iter()
+                    .try_for_each(|(gradient, request)| autograd::mark_variable(array, gradient, *request))
+            };
+            mark().map_err(|error| graph.nodes[node].blame(error))?;
+        }
+
+        let facts = graph.infer_from(&types, graph.blank_facts(), settings::is_numpy_shape())?;
+        let output_facts: Vec<&Fact> =
+            graph.outputs.iter().map(|port| &facts[port.node][port.output]).collect();
+        let is_static = output_facts.iter().all(|fact| fact.complete().is_ok());
+        let outputs = output_facts.iter().zip(&graph.outputs).map(|(fact, port)| {
+            let empty = |_| TensorType::new(fact.dtype.unwrap_or(DType::F32), [0]);
+            NDArray::zeros(&fact.complete().unwrap_or_else(empty), placement.of(&graph.nodes[port.node]))
+        });
+        Ok(Self {
+            last_run: Mutex::new(Run {
+                outputs: outputs.collect::<Result<_>>()?,
+                training: true,
+                is_recorded: false,
+            }),
+            states: graph.nodes.iter().map(|_| NodeState::default()).collect(),
+            op: CachedOp::of_layers(graph),
+            bindings,
+            is_static,
+        })
+    }
+
+    pub fn graph(&self) -> &Arc<Graph> {
+        self.op.graph()
+    }
+
+    /// The bindings of the arguments, or of the auxiliary states.
+    pub fn bindings(&self, which: Inputs) -> Vec<Binding> {
+        let (all, chosen) = (self.graph().inputs(Inputs::All), self.graph().inputs(which));
+        let binding = |node| &self.bindings[all.partition_point(|&other| other < node)];
+        let alias = |Binding { array, gradient }: &Binding| Binding {
+            array: array.detach(),
+            gradient: gradient.as_ref().map(|(gradient, request)| (gradient.detach(), *request)),
+        };
+        chosen.into_iter().map(binding).map(alias).collect()
+    }
+
+    pub fn outputs(&self) -> Arrays {
+        lock(&self.last_run).outputs.iter().map(|output| output.detach()).collect()
+    }
+
+    pub fn set_monitor(&self, monitor: Option<Monitor>) {
+        self.op.set_monitor(monitor);
+    }
+
+    fn has_gradients(&self) -> bool {
+        self.bindings.iter().any(|binding| binding.gradient.is_some())
+    }
+
+    /// Outside training nothing is kept for a backward pass, which then has to repeat the run.
+    pub fn forward(&self, training: bool) -> Result<()> {
+        self.run(training, training && self.has_gradients()).map(drop)
+    }
+
+    fn run(&self, training: bool, is_recorded: bool) -> Result<Arrays> {
+        // What the last run saved goes first, so that both are never in memory.
+        let targets = self.outputs();
+        let spent = std::mem::replace(
+            &mut *lock(&self.last_run),
+            Run { outputs: targets.clone(), training, is_recorded: false },
+        );
+        drop(spent);
+        let inputs: Vec<_> = self.bindings.iter().map(|binding| binding.array.clone()).collect();
+        let targets = self.is_static.then_some(&targets[..]);
+        let outputs = settings::with(is_recorded, training, || {
+            self.op.invoke_with_states(&inputs, targets, Some(&self.states))
+        })?;
+        *lock(&self.last_run) = Run { outputs: outputs.clone(), training, is_recorded };
+        Ok(outputs)
+    }
+
+    /// Outputs without a gradient in `head_gradients`, such as losses, get ones.
+    pub fn backward(&self, head_gradients: &[Arc<NDArray>], training: bool) -> Result<()> {
+        if !self.has_gradients() {
+            return Ok(());
+        }
+        let last = lock(&self.last_run).clone();
+        let outputs = if last.is_recorded { last.outputs } else { self.run(last.training, true)? };
+        let mut heads = Vec::new();
+        for (index, output) in outputs.into_iter().enumerate() {
+            let dtype = output.tensor()?.ty.dtype;
+            let converted = |given: &Arc<NDArray>| match given.tensor()?.ty.dtype == dtype {
+                true => Ok(given.detach()),
+                false => Builtin::Convert(dtype).apply(std::slice::from_ref(given), None, false),
+            };
+            let given = head_gradients.get(index).filter(|given| given.tensor_type().is_some());
+            if output.source().is_some_and(|source| source.needs_gradient()) {
+                heads.push((output, given.map(converted).transpose()?));
+            }
+        }
+        if heads.is_empty() {
+            return Ok(());
+        }
+        autograd::backward(&heads, BackwardOptions { retain_graph: true, create_graph: false, training })
+    }
+}

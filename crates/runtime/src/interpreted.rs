@@ -1,0 +1,50 @@
+//! Operators that no plan can hold, because they call foreign code or look at the data to decide what to do.
+//! They work on arrays, through other operators, so the tape differentiates them. A graph is split at them.
+
+use std::any::Any;
+use std::sync::{Arc, Mutex};
+
+use mxrs_core::{Call, Error, Facts, Op, OpDef, Operator, Params, Ports, Result, Values};
+
+use crate::{Arrays, NDArray};
+
+/// What one node of an executor keeps between its runs. Elsewhere it starts empty for each run.
+pub type NodeState = Mutex<Option<Arc<dyn Any + Send + Sync>>>;
+
+/// The counterpart of [`Operator`].
+pub trait Interpreter: Send + Sync + 'static {
+    fn configure(&self, _ports: &mut Ports) -> Result<()> {
+        Ok(())
+    }
+
+    /// A length that depends on the data stays unknown.
+    fn infer(&self, facts: &mut Facts<'_>) -> Result<()>;
+
+    /// Gives every output. No lock is held, so it may wait, and call foreign code.
+    fn run(&self, op: &Op, inputs: &[Arc<NDArray>], state: &NodeState) -> Result<Arrays>;
+}
+
+struct Interpreted(Box<dyn Interpreter>);
+
+impl Operator for Interpreted {
+    fn configure(&self, ports: &mut Ports) -> Result<()> {
+        self.0.configure(ports)
+    }
+
+    fn infer(&self, facts: &mut Facts<'_>) -> Result<()> {
+        self.0.infer(facts)
+    }
+
+    fn lower<'b>(&self, _call: &Call<'b, '_>) -> Result<Values<'b>> {
+        Err(Error::internal("an interpreted operator has no lowering"))
+    }
+}
+
+/// The table row of an interpreted operator.
+pub fn interpreted<P: Params + Interpreter>(name: &'static str, inputs: &'static [&'static str]) -> OpDef {
+    OpDef::family(name, inputs, P::DOC, |params: P| Interpreted(Box::new(params)))
+}
+
+pub(crate) fn interpreter_of(op: &Op) -> Option<&dyn Interpreter> {
+    op.operator::<Interpreted>().map(|interpreted| &*interpreted.0)
+}
