@@ -43,6 +43,9 @@ record(
         "the original leaves the gradients of an empty batch unwritten",
         lambda *_: np.zeros((0, 4, 3, 3), "float32"),
     ),
+    convolution(2, 16, 6, 9, filters=24, kernel=(3, 3), stride=(1, 2), pad=(1, 1)).with_onednn(
+        "the original's users run oneDNN's kernel"
+    ),
     # Groups, odd geometry, and images that are smaller than the kernel.
     convolution(2, 3, 8, 8, filters=6, kernel=(5, 5), pad=(2, 2), dilate=(2, 1), groups=3),
     convolution(2, 12, 6, 7, filters=9, kernel=(3, 2), groups=3),
