@@ -10,8 +10,10 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     let families = [
         crate::custom::operators(),
         mxrs_ops_flow::operators(),
+        mxrs_ops_linalg::operators(),
         mxrs_ops_nn::operators(),
         mxrs_ops_tensor::operators(),
+        mxrs_ops_vision::operators(),
     ];
     Registry::new(families.into_iter().flatten())
 });

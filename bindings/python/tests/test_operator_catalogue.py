@@ -18,6 +18,7 @@ DIFFERENCES = {
     "_ones": {"shape": "default None"},
     "_zeros": {"shape": "default None"},
     "add_n": {"num_args": "required"},
+    "khatri_rao": {"num_args": "required"},
     "slice_axis": {"end": "default None"},
 }
 
