@@ -105,7 +105,8 @@ pub unsafe extern "C" fn MXCachedOpRegisterOpHook(
 ) -> c_int {
     guard(|| {
         let show = |callback: unsafe extern "C" fn(_, _, _)| {
-            move |name: &str, op_name: &str, array| {
+            move |name: &str, op_name: Option<&str>, array| {
+                let Some(op_name) = op_name else { return };
                 let (name, op_name, handle) = (c_text(name), c_text(op_name), ARRAYS.insert(array));
                 // SAFETY: the caller keeps the callback valid for as long as it runs this CachedOp.
                 gate::outside(|| unsafe { callback(name.as_ptr(), op_name.as_ptr(), handle) });

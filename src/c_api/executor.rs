@@ -123,7 +123,7 @@ pub unsafe extern "C" fn MXExecutorSetMonitorCallbackEX(
 ) -> c_int {
     let state = State::new(callback_handle);
     let show = |callback: unsafe extern "C" fn(_, _, _)| {
-        move |name: &str, _op_name: &str, array| {
+        move |name: &str, _op_name: Option<&str>, array| {
             let (name, array) = (returns::c_text(name), ARRAYS.insert(array));
             // SAFETY: the caller keeps the callback valid for as long as it runs this executor.
             gate::outside(|| unsafe { callback(name.as_ptr(), array, state.get()) });

@@ -74,6 +74,12 @@ def requests_and_repeated_passes():
     return [array.asnumpy() for array in outputs + executor.grad_arrays[:2]]
 
 
+def reshaping_shares_memory():
+    old = (mx.sym.var("x") + 1).simple_bind(mx.cpu(), x=(3,))
+    old.reshape(x=(2,)).forward(x=np.array([5, 6]))
+    return [old.arg_arrays[0].asnumpy(), old.outputs[0].asnumpy()[:2]]
+
+
 def context_groups():
     with mx.AttrScope(ctx_group="far"):
         far = mx.sym.var("a") * 2
@@ -90,6 +96,7 @@ def context_groups():
         buckets_share_their_parameters,
         trainer_on_two_contexts,
         requests_and_repeated_passes,
+        reshaping_shares_memory,
         context_groups,
     ],
 )

@@ -71,6 +71,12 @@ def test_results_may_overlap_their_inputs():
     assert_array_equal(array.asnumpy(), expected.T @ expected.T)
 
 
+def test_reset_arrays_zeroes_its_arguments_in_place():
+    whole, other = mx.nd.ones(4), mx.nd.full((2, 2), np.nan, dtype="float16")
+    mx.nd.reset_arrays(whole[1:3], other, num_arrays=2)
+    assert (whole.asnumpy().tolist(), other.asnumpy().tolist()) == ([1, 0, 0, 1], [[0, 0], [0, 0]])
+
+
 def test_large_integers_stay_exact():
     array = mx.nd.zeros((2, 2), dtype="int32")
     array[0] = 33_554_435

@@ -10,8 +10,9 @@ from records import RECORDS
 
 NAMES = registry.names()
 
-#: These take graphs or callbacks, or give shapes that depend on the data. `test_interpreted.py` tests them.
-INTERPRETED = {"Custom", "_cond", "_contrib_boolean_mask", "_foreach", "_while_loop"}
+#: A record cannot describe graphs, callbacks, shapes that depend on the data, or a call without outputs. These
+#: are in `test_interpreted.py` and `test_ndarray.py`.
+TESTED_ELSEWHERE = {"Custom", "_cond", "_contrib_boolean_mask", "_foreach", "_while_loop", "reset_arrays"}
 
 #: Arguments that we describe differently, and that still accept whatever the original does.
 DIFFERENCES = {
@@ -66,13 +67,13 @@ def test_names_and_aliases_are_the_originals(original):
 
 def test_the_built_operators_are_those_with_records():
     canonical = canonical_names()
-    assert {canonical[name] for name in NAMES if registry.is_built(name)} == RECORDS.keys() | INTERPRETED
+    assert {canonical[name] for name in NAMES if registry.is_built(name)} == RECORDS.keys() | TESTED_ELSEWHERE
 
 
 def test_unbuilt_operators_fail_with_their_name():
     canonical = canonical_names()
     for name in NAMES:
-        if canonical[name] not in RECORDS.keys() | INTERPRETED:
+        if canonical[name] not in RECORDS.keys() | TESTED_ELSEWHERE:
             with pytest.raises(NotImplementedError, match=f"^NotImplementedError: {canonical[name]}$"):
                 registry.invoke_without_arguments(name)
 

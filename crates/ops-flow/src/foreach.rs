@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use mxrs_core::prelude::*;
 use mxrs_core::{Fact, Op};
-use mxrs_runtime::{Arrays, Interpreter, NDArray, NodeState, invoke, registry, settings};
+use mxrs_runtime::{Arrays, Interpreter, NDArray, NodeState, invoke, registry};
 
 use crate::body::{Bodies, infer_body, input_facts, pick, set_ports, stack_steps, stacked};
 
@@ -59,13 +59,7 @@ fn one_step(whole: &Fact, numpy_shape: bool) -> Fact {
 /// One call of `split` makes the gradient linear in the length, where a view for each step would not.
 fn steps_of(array: &Arc<NDArray>, count: usize) -> Result<Arrays> {
     let attrs = [("num_outputs", &*count.to_string()), ("axis", "0"), ("squeeze_axis", "1")];
-    let steps = invoke(registry()?.find("SliceChannel")?, std::slice::from_ref(array), &attrs, None)?;
-    let is_vector = array.tensor_type().is_some_and(|ty| ty.shape.rank() == 1);
-    if is_vector && settings::is_numpy_shape() {
-        steps.iter().map(|step| step.at(0)).collect()
-    } else {
-        Ok(steps)
-    }
+    invoke(registry()?.find("SliceChannel")?, std::slice::from_ref(array), &attrs, None)
 }
 
 impl Interpreter for Foreach {

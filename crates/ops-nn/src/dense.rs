@@ -32,14 +32,12 @@ impl Operator for FullyConnected {
     fn infer(&self, facts: &mut Facts<'_>) -> Result<()> {
         facts.one_dtype()?;
         facts.require_float(In(0))?;
-        let hidden = Some(self.num_hidden);
-        facts.set_shape(In(1), [hidden, None])?;
+        let (Some(data), hidden) = (facts.dims(In(0)), Some(self.num_hidden)) else { return Ok(()) };
         if !self.no_bias {
             // The bias may also be a column.
             let rank = if facts.rank(In(2)) == Some(2) { 2 } else { 1 };
             facts.set_shape(In(2), Dims::from_slice(&[hidden, Some(1)][..rank]))?;
         }
-        let Some(data) = facts.dims(In(0)) else { return Ok(()) };
         ensure!(!data.is_empty(), "the data must have at least one axis");
         let (batch, features) = data.split_at(self.feature_axis(data.len()));
         facts.set_shape(In(1), [hidden, features.iter().copied().product()])?;

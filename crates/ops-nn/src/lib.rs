@@ -1,4 +1,4 @@
-//! Operators of neural networks: layers, losses and optimisers.
+//! Operators of neural networks: layers and losses.
 
 #![forbid(unsafe_code)]
 
@@ -7,7 +7,6 @@ mod batch_norm;
 mod convolution;
 mod dense;
 mod dropout;
-mod optimizer;
 mod pooling;
 mod softmax;
 mod spatial;
@@ -21,7 +20,6 @@ pub fn operators() -> Vec<OpDef> {
         convolution::rows(),
         dense::rows(),
         dropout::rows(),
-        optimizer::rows(),
         pooling::rows(),
         softmax::rows(),
     ];

@@ -134,7 +134,7 @@ impl Op {
         scalars: ScalarSource,
     ) -> Result<Values<'b>> {
         // No lowering needs to think about empty results.
-        if outputs.iter().all(|output| output.shape.contains(&0)) {
+        if !outputs.is_empty() && outputs.iter().all(|output| output.shape.contains(&0)) {
             return Ok(outputs.iter().map(|output| builder.full(0, output)).collect());
         }
         let fixed_scalars = (scalars == ScalarSource::Fixed).then_some(&self.scalars[..]);

@@ -6,8 +6,8 @@ use mxrs_graph::{Graph, GraphNode, Port};
 
 use crate::NDArray;
 
-/// Takes a value's name, its operator's name and the value. No lock is held.
-type Callback = dyn Fn(&str, &str, Arc<NDArray>) + Send + Sync;
+/// Takes a value's name, its operator's name unless it is a variable, and the value. No lock is held.
+type Callback = dyn Fn(&str, Option<&str>, Arc<NDArray>) + Send + Sync;
 
 pub struct Monitor {
     callback: Box<Callback>,
@@ -16,7 +16,7 @@ pub struct Monitor {
 
 impl Monitor {
     pub fn new(
-        callback: impl Fn(&str, &str, Arc<NDArray>) + Send + Sync + 'static,
+        callback: impl Fn(&str, Option<&str>, Arc<NDArray>) + Send + Sync + 'static,
         shows_inputs: bool,
     ) -> Self {
         Self { callback: Box::new(callback), shows_inputs }
@@ -31,16 +31,16 @@ impl Monitor {
         let Some(op) = node.op.as_ref().filter(|_| self.shows_inputs) else { return };
         for (port, name) in node.inputs.iter().zip(&op.ports().inputs) {
             if graph.nodes[port.node].op.is_none() {
-                (self.callback)(&graph.nodes[port.node].name, "", value(port).detach());
+                (self.callback)(&graph.nodes[port.node].name, None, value(port).detach());
             }
-            (self.callback)(&format!("{}_{name}", node.name), op.name(), value(port).detach());
+            (self.callback)(&format!("{}_{name}", node.name), Some(op.name()), value(port).detach());
         }
     }
 
     pub(super) fn show_outputs(&self, node: &GraphNode, values: &[Arc<NDArray>]) {
         let Some(op) = &node.op else { return };
         for (value, name) in values.iter().zip(&op.ports().outputs) {
-            (self.callback)(&format!("{}_{name}", node.name), op.name(), value.detach());
+            (self.callback)(&format!("{}_{name}", node.name), Some(op.name()), value.detach());
         }
     }
 }

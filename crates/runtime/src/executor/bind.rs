@@ -60,7 +60,7 @@ fn variables(graph: &Graph) -> impl Iterator<Item = (usize, &GraphNode)> {
 }
 
 /// A view of the array's first elements, if it has enough of this dtype.
-fn reused(array: &Arc<NDArray>, ty: &TensorType) -> Result<Option<Arc<NDArray>>> {
+pub(super) fn reused(array: &Arc<NDArray>, ty: &TensorType) -> Result<Option<Arc<NDArray>>> {
     let tensor = array.tensor()?;
     let fits = tensor.ty.dtype == ty.dtype && tensor.ty.bytes() >= ty.bytes();
     Ok(fits.then(|| NDArray::of(tensor.part(0, ty.clone()), None)))
@@ -108,7 +108,7 @@ impl SimpleBind<'_> {
             });
             bindings.push(Binding { array, gradient: gradient.transpose()? });
         }
-        Executor::new(graph, placement, bindings)
+        Executor::new(graph, placement, bindings, &[])
     }
 
     fn pooled(&mut self, name: &str, ty: &TensorType, context: Context) -> Result<Arc<NDArray>> {
@@ -148,6 +148,6 @@ impl Reshaping<'_> {
                     binding.gradient.as_ref().map(|(gradient, request)| Ok((carry(gradient)?, *request)));
                 Ok(Binding { array: carry(&binding.array)?, gradient: gradient.transpose()? })
             });
-        Executor::new(old.graph().clone(), placement, bindings.collect::<Result<_>>()?)
+        Executor::new(old.graph().clone(), placement, bindings.collect::<Result<_>>()?, &old.outputs())
     }
 }

@@ -74,10 +74,16 @@ impl Executor {
             bindings.extend(nodes.into_iter().zip(given));
         }
         bindings.sort_by_key(|&(node, _)| node);
-        Self::new(graph, placement, bindings.into_iter().map(|(_, binding)| binding).collect())
+        Self::new(graph, placement, bindings.into_iter().map(|(_, binding)| binding).collect(), &[])
     }
 
-    fn new(graph: Arc<Graph>, placement: &Placement, mut bindings: Vec<Binding>) -> Result<Self> {
+    /// The outputs take over the memory of `old_outputs` where it is large enough.
+    fn new(
+        graph: Arc<Graph>,
+        placement: &Placement,
+        mut bindings: Vec<Binding>,
+        old_outputs: &[Arc<NDArray>],
+    ) -> Result<Self> {
         let mut types = Vec::new();
         for (node, Binding { array, gradient }) in graph.inputs(Inputs::All).into_iter().zip(&mut bindings) {
             *array = array.detach();
@@ -95,9 +101,11 @@ impl Executor {
         let output_facts: Vec<&Fact> =
             graph.outputs.iter().map(|port| &facts[port.node][port.output]).collect();
         let is_static = output_facts.iter().all(|fact| fact.complete().is_ok());
-        let outputs = output_facts.iter().zip(&graph.outputs).map(|(fact, port)| {
-            let empty = |_| TensorType::new(fact.dtype.unwrap_or(DType::F32), [0]);
-            NDArray::zeros(&fact.complete().unwrap_or_else(empty), placement.of(&graph.nodes[port.node]))
+        let outputs = output_facts.iter().zip(&graph.outputs).enumerate().map(|(index, (fact, port))| {
+            let ty =
+                fact.complete().unwrap_or_else(|_| TensorType::new(fact.dtype.unwrap_or(DType::F32), [0]));
+            let old = old_outputs.get(index).map(|old| bind::reused(old, &ty)).transpose()?.flatten();
+            old.map_or_else(|| NDArray::zeros(&ty, placement.of(&graph.nodes[port.node])), Ok)
         });
         Ok(Self {
             last_run: Mutex::new(Run {

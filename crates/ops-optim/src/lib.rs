@@ -1,0 +1,16 @@
+//! Optimiser steps. Each gives the new weight, and updates its state inputs in place.
+
+#![forbid(unsafe_code)]
+
+mod adam;
+mod adaptive;
+mod lamb;
+mod lists;
+mod sgd;
+mod step;
+
+use mxrs_core::OpDef;
+
+pub fn operators() -> Vec<OpDef> {
+    [adam::rows(), adaptive::rows(), lamb::rows(), lists::rows(), sgd::rows()].into_iter().flatten().collect()
+}
