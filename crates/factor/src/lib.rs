@@ -7,6 +7,9 @@
 use faer::linalg::solvers::{DenseSolveCore, PartialPivLu};
 use faer::{MatMut, MatRef, Side};
 
+/// Up to this order, `faer` takes longer to allocate a Cholesky factor than to find it.
+const SMALL_ORDER: usize = 8;
+
 /// The matrix has no such factorisation, or the iteration that finds it did not converge.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Failed;
@@ -22,8 +25,27 @@ fn view_mut(elements: &mut [f64], rows: usize) -> MatMut<'_, f64> {
 
 /// Finds the lower triangular `l` of `a = l lᵀ`, from the lower triangle of `a`.
 pub fn cholesky(order: usize, a: &[f64], l: &mut [f64]) -> Result<(), Failed> {
+    if order <= SMALL_ORDER {
+        return small_cholesky(order, a, l);
+    }
     let factors = view(a, order).llt(Side::Lower).map_err(|_| Failed)?;
     view_mut(l, order).copy_from(factors.L());
+    Ok(())
+}
+
+fn small_cholesky(order: usize, a: &[f64], l: &mut [f64]) -> Result<(), Failed> {
+    l.fill(0.0);
+    for row in 0..order {
+        for column in 0..=row {
+            let known: f64 = (0..column).map(|k| l[row * order + k] * l[column * order + k]).sum();
+            let rest = a[row * order + column] - known;
+            l[row * order + column] = match column < row {
+                true => rest / l[column * order + column],
+                false if rest > 0.0 => rest.sqrt(),
+                false => return Err(Failed),
+            };
+        }
+    }
     Ok(())
 }
 

@@ -42,8 +42,8 @@ impl Operator for SquareMap {
                 factors::cholesky(a.transpose_if(!lower)).transpose_if(!lower)
             }
             Self::InverseFromCholesky(Triangle { lower }) => {
-                let [row, column] = coordinates(a, a.rows());
-                let identity = row.equal(column).cast(a.dtype()).broadcast_to(&a.shape());
+                let [row, column] = coordinates(a);
+                let identity = row.equal(column).broadcast_to(&a.shape());
                 let inverse = factors::solve(a.transpose_if(!lower), true, identity);
                 let message = "input 'A' is singular: it has a zero on its diagonal";
                 inverse.transpose().matmul(inverse).checked(a.diagonal(0), ErrorKind::Mxnet, message)

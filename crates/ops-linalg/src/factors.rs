@@ -139,7 +139,7 @@ pub(crate) fn symmetric_eigen(a: Value<'_>) -> (Value<'_>, Value<'_>) {
         let ((vectors, eigenvalues), gradients) = (parts(back.result, order), parts(back.gradient, order));
         let rotation = gradients.0.matmul(vectors.transpose());
         let gaps = (eigenvalues.rolled(order, 1) - eigenvalues.rolled(1, order)).maximum(SMALLEST_GAP);
-        let [row, column] = coordinates(vectors, order);
+        let [row, column] = coordinates(vectors);
         let off_diagonal = (rotation - rotation.transpose()) / (gaps * 2.0);
         let middle = row.equal(column).select(gradients.1.rolled(1, order), off_diagonal.mirrored());
         values![vectors.transpose().matmul(middle).matmul(vectors)]

@@ -48,9 +48,11 @@ pub(crate) fn with_tail(shape: &Shape, replaced: usize, tail: &[usize]) -> Shape
     shape[..shape.rank() - replaced].iter().chain(tail).copied().collect()
 }
 
-/// The row and the column of each element of a square matrix.
-pub(crate) fn coordinates(like: Value<'_>, order: usize) -> [Value<'_>; 2] {
-    [0, 1].map(|axis| like.builder().positions(&[order, order].into(), axis))
+/// The row and the column of each element of a square matrix. They have its dtype, so that masks made from
+/// them need no conversion for each matrix of a batch.
+pub(crate) fn coordinates(matrices: Value<'_>) -> [Value<'_>; 2] {
+    let counting = matrices.builder().positions(&[matrices.rows()].into(), 0).cast(matrices.dtype());
+    [0, 1].map(|axis| counting.along(axis, 2))
 }
 
 /// Where a diagonal lies in a flattened square matrix.
@@ -129,12 +131,12 @@ impl Matrices for Value<'_> {
     }
 
     fn triangle(self, lower: bool) -> Self {
-        let [row, column] = coordinates(self, self.rows());
+        let [row, column] = coordinates(self);
         if lower { column.less_equal(row) } else { row.less_equal(column) }.select(self, 0.0)
     }
 
     fn mirrored(self) -> Self {
-        let [row, column] = coordinates(self, self.rows());
+        let [row, column] = coordinates(self);
         column.less_equal(row).select(self, self.transpose())
     }
 }

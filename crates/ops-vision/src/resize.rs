@@ -140,7 +140,8 @@ fn average_windows<'b>(call: &Call<'b, '_>, images: Value<'b>, axis: usize) -> V
         let (start, end) = (scaled / new as f64, (scaled + (old + new - 1) as f64) / new as f64);
         let positions = start + range(call, longest).along(axis + 1, 5);
         let pixels = windows(images.take(axis, positions.minimum(end - 1.0)), longest);
-        positions.less(end).select(pixels, 0.0).sum(&[axis + 1]) / (end - start).cast(images.dtype())
+        let is_inside = positions.less(end).cast(images.dtype());
+        is_inside.select(pixels, 0.0).sum(&[axis + 1]) / (end - start).cast(images.dtype())
     };
     means.reshape(shape.with(axis, new))
 }

@@ -113,6 +113,7 @@ record(
     factorising(array([[4, 99], [2, 5]])),
     half(symmetric(3, 3, dtype="float16")),
     call(array([[1, 2], [2, 1]])).fails("not positive definite", deferred=True),
+    call(array(-np.eye(20))).fails("not positive definite", deferred=True),
     call(array([[1, 0], [0, 0]])).fails("not positive definite", deferred=True),
     call(floats(2, 3)).fails("must hold square matrices"),
 )
