@@ -111,7 +111,8 @@ impl Operator for Syevd {
     }
 }
 
-/// MXNet's two hidden outputs keep the LU factors and their pivots for its backward pass. Here they are zeros.
+/// MXNet's two hidden outputs keep the LU factors and their pivots for its backward pass. Here they are
+/// zeros.
 enum Determinant {
     Plain,
     SignAndLogarithm,
@@ -167,7 +168,7 @@ pub(crate) fn rows() -> Vec<OpDef> {
         OpDef::family(
             "_linalg_potrf",
             &["A"],
-            "The Cholesky factor of the symmetric, positive definite A: the lower triangular L of A = L L^T.\n\
+            "The Cholesky factor of a positive definite A: the lower triangular L of A = L L^T.\n\
              With lower=False, its transpose.",
             SquareMap::Cholesky,
         ),

@@ -122,7 +122,8 @@ pub(crate) fn lq(a: Value<'_>) -> (Value<'_>, Value<'_>) {
     factors(joined, rows, columns)
 }
 
-/// The eigenvectors, as rows, and the ascending eigenvalues. The gradient is symmetric, as `a` is taken to be.
+/// The eigenvectors, as rows, and the ascending eigenvalues. The gradient is symmetric, as `a` is taken to
+/// be.
 pub(crate) fn symmetric_eigen(a: Value<'_>) -> (Value<'_>, Value<'_>) {
     fn parts(joined: Value<'_>, order: usize) -> (Value<'_>, Value<'_>) {
         let (vectors, eigenvalues) = split(joined, order * order);

@@ -6,7 +6,8 @@ use crate::image::{field, lengths, range, set_hidden_outputs, size};
 use crate::interpolation::{Beyond, bilinear, within};
 use crate::regions::Groups;
 
-/// The samples have the axes `(channel of a class, region, class, bin row, bin column, sample row, sample column)`.
+/// The samples have the axes `(channel of a class, region, class, bin row, bin column, sample row, sample
+/// column)`.
 const RANK: usize = 7;
 const REGION: usize = 1;
 const CLASS: usize = 2;
@@ -90,8 +91,8 @@ impl Operator for DeformablePsRoiPooling {
             if let Some(channels) = facts.dim(In(2), 1) {
                 ensure!(
                     channels % 2 == 0 && self.output_dim.is_multiple_of(channels / 2),
-                    "input 'trans' has {channels} channels, but needs two for each class, and the classes must \
-                     share the {} output channels evenly",
+                    "input 'trans' has {channels} channels, but needs two for each class, and the classes \
+                     must share the {} output channels evenly",
                     self.output_dim
                 );
             }

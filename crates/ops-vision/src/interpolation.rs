@@ -37,7 +37,8 @@ pub(crate) fn within(value: Value<'_>, lowest: f64, highest: f64) -> Value<'_> {
     value.greater_equal(lowest) * value.less_equal(highest)
 }
 
-/// Interpolates at the points `(y, x)` of images of this size. `read` gives the pixels at row-major positions.
+/// Interpolates at the points `(y, x)` of images of this size. `read` gives the pixels at row-major
+/// positions.
 pub(crate) fn bilinear<'b>(
     [y, x]: [Value<'b>; 2],
     [height, width]: [usize; 2],

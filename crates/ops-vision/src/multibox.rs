@@ -90,8 +90,8 @@ struct MultiBoxDetection {
     /// Ignored: the first class is the background.
     #[param(name = "background_id", default = 0)]
     _background_id: i64,
-    /// A box is suppressed once its intersection over union with a better one reaches this. Unless it is above
-    /// 0 and at most 1, boxes are neither sorted nor suppressed.
+    /// A box is suppressed once its intersection over union with a better one reaches this. Unless it is
+    /// above 0 and at most 1, boxes are neither sorted nor suppressed.
     #[param(default = 0.5)]
     nms_threshold: f64,
     /// Let boxes of different classes compete.

@@ -10,7 +10,8 @@ use crate::matching::match_greedily;
 const SLIGHTEST_OVERLAP: f64 = 1e-6;
 
 /// Assigns objects to anchors. Gives the offsets to each anchor's object, a mask for them, and each anchor's
-/// class, with 0 for the background. A label is a row (class, left, top, right, bottom); class -1 ends the list.
+/// class, with 0 for the background. A label is a row (class, left, top, right, bottom); class -1 ends the
+/// list.
 #[derive(Params)]
 struct MultiBoxTarget {
     /// If positive, an anchor also gets the object that it overlaps most, if by more than this.

@@ -154,7 +154,7 @@ pub(crate) fn rows() -> Vec<OpDef> {
     vec![
         row(
             "_contrib_Proposal",
-            "Turns a region proposal network's predictions for one image into rows (0, left, top, right, bottom).\n\
+            "Turns one image's predictions for each anchor into rows (0, left, top, right, bottom).\n\
              im_info holds the image's height, width and scale.",
             false,
         ),

@@ -47,7 +47,8 @@ pub(crate) fn infer_pooled(
     facts.set_shape(Out(0), [facts.dim(In(1), 0), channels, Some(bins[0]), Some(bins[1])])
 }
 
-/// Position-sensitive pooling: the bins form a square of groups, and each group has input channels of its own.
+/// Position-sensitive pooling: the bins form a square of groups, and each group has input channels of its
+/// own.
 #[derive(Clone, Copy)]
 pub(crate) struct Groups {
     pub outputs: usize,

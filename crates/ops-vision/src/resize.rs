@@ -107,7 +107,8 @@ impl Operator for BilinearResize {
     }
 }
 
-/// Averages over windows that are chosen to give images of the wanted size. Neighbours may overlap by a pixel.
+/// Averages over windows that are chosen to give images of the wanted size. Neighbours may overlap by a
+/// pixel.
 #[derive(Params)]
 struct AdaptiveAvgPooling {
     /// The new height and width, or one number for both; 1 by default.

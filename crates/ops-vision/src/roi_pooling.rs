@@ -94,8 +94,8 @@ impl Operator for RoiPooling {
     }
 }
 
-/// Cuts each region into bins of whole pixels, and averages each over the input channel that its position has.
-/// A region is a row (image, left, top, right, bottom); a negative image gives zeros.
+/// Cuts each region into bins of whole pixels, and averages each over the input channel that its position
+/// has. A region is a row (image, left, top, right, bottom); a negative image gives zeros.
 #[derive(Params)]
 struct PsRoiPooling {
     /// Turns the regions' coordinates into pixels of the data.

@@ -80,8 +80,8 @@ enum GridSource {
 /// Makes grids for BilinearSampler.
 #[derive(Params)]
 struct GridGenerator {
-    /// What the data is: affine maps of shape (batch, 6), or with warp each pixel's displacement in x and y, of
-    /// shape (batch, 2, height, width).
+    /// What the data is: affine maps of shape (batch, 6), or with warp each pixel's displacement in x and y,
+    /// of shape (batch, 2, height, width).
     transform_type: GridSource,
     /// The height and width of an affine grid.
     #[param(default = "(0,0)")]

@@ -22,8 +22,8 @@ pub(crate) struct Suppression {
 }
 
 impl Suppression {
-    /// Which boxes stay, as `Bool`. Every tensor has the axes `(image, box)`, with the best boxes first. If there
-    /// are classes, only boxes of the same class compete.
+    /// Which boxes stay, as `Bool`. Every tensor has the axes `(image, box)`, with the best boxes first. If
+    /// there are classes, only boxes of the same class compete.
     pub(crate) fn survivors<'b>(
         self,
         boxes: Boxes<'b>,
@@ -79,8 +79,8 @@ pub(crate) fn chosen_first(is_chosen: Value<'_>) -> Value<'_> {
     is_chosen.arg_sort(1, true, is_chosen.dim(1))
 }
 
-/// Sorts each matrix of records by score, and drops every box that overlaps a better one too much. The records
-/// that remain come first, and the other rows are filled with -1.
+/// Sorts each matrix of records by score, and drops every box that overlaps a better one too much. The
+/// records that remain come first, and the other rows are filled with -1.
 #[derive(Params)]
 struct BoxNms {
     /// A box is dropped if its intersection over union with a better one exceeds this.
