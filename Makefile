@@ -1,5 +1,6 @@
 # make demo [IMAGE=photo.jpg]   trains a network, classifies a photo, and times it beside the original
 # make test                     runs the linters and the Rust, C and Python tests
+# make bench [WORKLOADS=...]    times this library beside the original
 # make test-long                runs the Rust tests that need many gigabytes of memory
 #
 # They need Rust, a C and a C++ compiler, and Python 3.9 to 3.11. PYTHON=/path/to/python chooses one.
@@ -11,13 +12,16 @@ ENVIRONMENT := .venv/installed
 # For the shell to expand: the folder may not exist when make starts.
 WHEEL = $$(echo "$(VENV)"/lib/python3*/site-packages/mxnet)
 
-.PHONY: build demo test test-long lint test-rust test-abi test-python
+.PHONY: bench build demo test test-long lint test-rust test-abi test-python
 
 build:
 	cargo build --release --locked
 
 demo: $(ENVIRONMENT) build
 	@MXNET_LIBRARY_PATH="$(LIBRARY)" $(BIN)/python examples/demo.py $(if $(IMAGE),-- "$$IMAGE")
+
+bench: $(ENVIRONMENT) build
+	$(BIN)/python benchmarks/speed.py "$(LIBRARY)" $(WORKLOADS)
 
 test: lint test-rust test-abi test-python
 

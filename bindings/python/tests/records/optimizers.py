@@ -98,8 +98,8 @@ def step(name, states, required, optional, *, shared=(), mixed=False, unlike=Non
 
 
 def nesterov_on_the_master(weight, grad, mom, weight32, **params):
-    update = eager_function("nag_mom_update")
-    return update(weight32, grad.astype("float32"), mom, out=weight32, **params).astype(weight.dtype)
+    weight32[:] = eager_function("nag_mom_update")(weight32, grad.astype("float32"), mom, **params)
+    return weight32.astype(weight.dtype)
 
 
 def adamw_on_a_copy(weight, grad, *rest, **params):

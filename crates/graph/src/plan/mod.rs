@@ -13,6 +13,7 @@ mod run;
 mod schedule;
 mod steady;
 
+use std::fmt;
 use std::sync::Arc;
 
 use mxrs_core::{Backend, Executable, Kernel, KernelCall, Layout, Prim, Program, Result};
@@ -42,13 +43,30 @@ struct View {
     layout: Layout,
 }
 
-#[derive(Debug)]
 struct Step {
     kernel: Kernel,
     inputs: Vec<View>,
     outputs: Vec<View>,
     steady_weights: bool,
     origin: Arc<str>,
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.kernel {
+            Kernel::Map(expr) => write!(f, "Map of {} terms", expr.terms.len()),
+            Kernel::Reduce { op, expr, .. } => write!(f, "{op:?} of {} terms", expr.terms.len()),
+            Kernel::Conv(conv, epilogue) => write!(f, "Conv {:?} {epilogue:?}", conv.role),
+            Kernel::Pool(pool) => write!(f, "Pool {:?}", pool.role),
+            kernel => write!(f, "{kernel:?}"),
+        }?;
+        let describe = |views: &[View]| {
+            let each =
+                |View { place, layout }: &View| format!("{place:?} {} by {:?}", layout.shape, layout.strides);
+            views.iter().map(each).collect::<Vec<_>>().join(", ")
+        };
+        write!(f, ", for {}: {} -> {}", self.origin, describe(&self.inputs), describe(&self.outputs))
+    }
 }
 
 struct CompiledStep {
@@ -89,6 +107,11 @@ impl Plan {
         let program = stripped(&epilogue::fold(stripped(program)));
         let schedule = schedule::write_steps(&program, options);
         let steps = merge::merge_maps(schedule.steps);
+        log::debug!(
+            "a plan of {} steps{}",
+            steps.len(),
+            steps.iter().map(|step| format!("\n{step}")).collect::<String>()
+        );
         let mut derived = steady::Deriver::new(&program, backend, options.steady);
         Ok(Self {
             backend,
@@ -117,11 +140,6 @@ impl Plan {
 
     pub fn draws_random(&self) -> bool {
         self.draws_random
-    }
-
-    /// How many kernels a run launches, once what it derives from steady inputs is cached.
-    pub fn launches(&self) -> usize {
-        self.steps.len()
     }
 }
 
