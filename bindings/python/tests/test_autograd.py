@@ -161,6 +161,14 @@ def test_an_in_place_product_keeps_what_its_gradient_needs():
     assert lists(factor, x.grad) == [[3, 8], [3, 4]]
 
 
+def test_a_loss_head_ignores_a_gradient_of_any_shape():
+    x = variable(1, 2)
+    with autograd.record():
+        loss = mx.nd.make_loss(x * x)
+    loss.backward(mx.nd.ones(7))
+    assert lists(x.grad) == [[2, 4]]
+
+
 def test_misuse_is_explained_and_changes_no_gradient():
     x, unrelated = variable(1, 2), variable(3)
     with autograd.record():

@@ -1,4 +1,6 @@
-"""The operators that split a graph: control flow, masks and callbacks."""
+"""The operators that split a graph: control flow, masks, callbacks and SyncBatchNorm."""
+
+from functools import partial
 
 import mxnet as mx
 import numpy as np
@@ -152,3 +154,46 @@ def test_a_function_gives_its_own_gradient():
         first, _ = Reverser()(x * x, x)
     first.backward()
     assert x.grad.asnumpy().tolist() == [8, 6]
+
+
+def normalise(contexts, layer, hybridize):
+    """Forty layers, which is more work than the engine usually queues, on a batch spread over the contexts."""
+    rng, net = np.random.RandomState(1), mx.gluon.nn.HybridSequential()
+    net.add(*(layer(in_channels=3, momentum=0.5) for _ in range(40)))
+    net.initialize(ctx=contexts)
+    net.hybridize(hybridize)
+    batch = mx.nd.array(rng.randn(8, 3, 2) + np.arange(8).reshape(8, 1, 1))
+    parts, heads = (mx.gluon.utils.split_and_load(x, contexts) for x in (batch, rng.randn(8, 3, 2)))
+    for part in parts:
+        part.attach_grad()
+    with autograd.record():
+        outputs = [net(part) for part in parts]
+    autograd.backward(outputs, heads)
+    joined = [np.concatenate([x.asnumpy() for x in arrays]) for arrays in (outputs, [x.grad for x in parts])]
+    last, predicted = net[-1], net(batch).asnumpy()
+    statistics = [
+        net[0].running_mean.data(contexts[-1]).asnumpy(),
+        net[0].running_var.data(contexts[0]).asnumpy(),
+    ]
+    return [*joined, *statistics, predicted, sum(gradient.asnumpy() for gradient in last.gamma.list_grad())]
+
+
+@pytest.mark.parametrize("hybridize", [False, True])
+@pytest.mark.parametrize("count", [1, 2, 4])
+def test_sync_batch_norm_is_batch_norm_of_the_whole_batch(count, hybridize):
+    synchronised = partial(mx.gluon.contrib.nn.SyncBatchNorm, num_devices=count)
+    spread = normalise([mx.cpu(index) for index in range(count)], synchronised, hybridize)
+    for found, expected in zip(spread, normalise([mx.cpu()], mx.gluon.nn.BatchNorm, hybridize)):
+        assert_allclose(found, expected, rtol=1e-4, atol=1e-4)
+
+
+def test_peers_of_different_shapes_get_an_error():
+    def normalised(channels, context):
+        arrays = [mx.nd.ones(shape, mx.cpu(context)) for shape in [(2, channels), *[channels] * 4]]
+        return mx.nd.contrib.SyncBatchNorm(*arrays, ndev=2, key="mismatched")
+
+    with autograd.train_mode():
+        outputs = [normalised(3, 0), normalised(4, 1)]
+    for output in outputs:
+        with pytest.raises(mx.MXNetError, match="different shapes"):
+            output.wait_to_read()

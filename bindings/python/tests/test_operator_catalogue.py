@@ -10,9 +10,17 @@ from records import RECORDS
 
 NAMES = registry.names()
 
-#: A record cannot describe graphs, callbacks, shapes that depend on the data, or a call without outputs.
+#: A record cannot describe graphs, callbacks, peers, shapes that depend on the data, or a call without outputs.
 #: These are in `test_interpreted.py` and `test_ndarray.py`.
-TESTED_ELSEWHERE = {"Custom", "_cond", "_contrib_boolean_mask", "_foreach", "_while_loop", "reset_arrays"}
+TESTED_ELSEWHERE = {
+    "Custom",
+    "_cond",
+    "_contrib_boolean_mask",
+    "_foreach",
+    "_while_loop",
+    "reset_arrays",
+    "_contrib_SyncBatchNorm",
+}
 
 #: Arguments that we describe differently, and that still accept whatever the original does.
 DIFFERENCES = {

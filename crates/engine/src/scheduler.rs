@@ -12,6 +12,9 @@ use crate::{gate, lock, workers};
 
 /// Pushing blocks while this many operations wait, which bounds the memory that they own.
 const QUEUE_LIMIT: usize = 256;
+/// The limit while an operation waits for something outside, which may be a peer that the pushing thread has
+/// yet to reach: a whole network can queue behind its first `SyncBatchNorm`.
+const QUEUE_LIMIT_BEHIND_PEERS: usize = 1 << 16;
 
 /// Whether a job should do its work, or only leave its outputs defined because an input has failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -164,6 +167,12 @@ impl Drop for Completion {
 }
 
 impl Scheduler {
+    fn has_room(&self) -> bool {
+        let awaits_peer = || self.elsewhere.values().any(|(_, culprit)| culprit.is_some());
+        self.unfinished.len() < QUEUE_LIMIT
+            || (self.unfinished.len() < QUEUE_LIMIT_BEHIND_PEERS && awaits_peer())
+    }
+
     fn admit(&mut self, mut uses: Uses) -> Operation {
         self.last_id += 1;
         self.unfinished.push(self.last_id);
@@ -196,7 +205,9 @@ impl Scheduler {
             }
         }
 
-        self.unfinished.retain(|&id| id != operation.id);
+        if let Ok(position) = self.unfinished.binary_search(&operation.id) {
+            self.unfinished.remove(position);
+        }
         let oldest = self.unfinished.first().copied().unwrap_or(u64::MAX);
         self.barriers.extract_if(.., |(last, _)| *last < oldest).for_each(|(_, signal)| signal.raise());
         if self.unfinished.len() <= QUEUE_LIMIT / 2 {
@@ -216,7 +227,7 @@ fn scheduler() -> MutexGuard<'static, Scheduler> {
 fn scheduler_with_room() -> MutexGuard<'static, Scheduler> {
     loop {
         let mut scheduler = scheduler();
-        if scheduler.unfinished.len() < QUEUE_LIMIT {
+        if scheduler.has_room() {
             return scheduler;
         }
         let signal = Signal::new();
@@ -259,7 +270,11 @@ fn start_async(operation: Operation, start: impl FnOnce(Completion), culprit: Cu
         return finish(operation);
     }
     let id = operation.id;
-    lock(&SCHEDULER).elsewhere.insert(id, (operation.uses, Some(culprit)));
+    let mut scheduler = lock(&SCHEDULER);
+    scheduler.elsewhere.insert(id, (operation.uses, Some(culprit)));
+    // The queue's limit has just risen.
+    scheduler.pushers.drain(..).for_each(|signal| signal.raise());
+    drop(scheduler);
     // A panic drops the completion, which reports it.
     let _ = gate::outside(|| catching(|| start(Completion(Some(id)))));
 }

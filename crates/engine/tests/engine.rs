@@ -106,18 +106,18 @@ fn the_queue_is_bounded() {
         let held = hold(&var);
         let (counter, progress) = (pushed.clone(), ran.clone());
         let pusher = thread::spawn(move || {
-            for _ in 0..2000 {
+            for _ in 0..70_000 {
                 gate::enter(|| push(Uses::new().writing([&var]), counting(&progress)));
-                assert!(counter.fetch_add(1, SeqCst) < progress.load(SeqCst) + 256);
+                assert!(counter.fetch_add(1, SeqCst) < progress.load(SeqCst) + (1 << 16));
             }
         });
-        while pushed.load(SeqCst) < 255 {
+        while pushed.load(SeqCst) < (1 << 16) - 1 {
             thread::yield_now();
         }
         held.finish(Ok(()));
         join(pusher);
         wait_all().unwrap();
-        assert_eq!(ran.load(SeqCst), 2000);
+        assert_eq!(ran.load(SeqCst), 70_000);
     });
 }
 

@@ -147,6 +147,11 @@ impl Derivative {
         self.backward.get_or_init(plan).clone()
     }
 
+    /// Whether the gradient with respect to this output matters. That of a loss head does not.
+    pub fn reads_gradient_of(&self, output: usize) -> Result<bool> {
+        Ok(self.backward()?.reads(self.saved.len() + output))
+    }
+
     pub fn recordable(&self) -> &Recordable {
         self.recordable.get_or_init(|| {
             let Joint { program, .. } = &self.joint;

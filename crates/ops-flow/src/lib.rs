@@ -1,4 +1,4 @@
-//! Operators whose work depends on the data: control flow and masks.
+//! Operators whose work depends on the data or on other calls: control flow, masks and SyncBatchNorm.
 
 #![forbid(unsafe_code)]
 
@@ -6,6 +6,7 @@ mod body;
 mod cond;
 mod foreach;
 mod mask;
+mod sync_batch_norm;
 mod while_loop;
 
 use mxrs_core::OpDef;
@@ -17,5 +18,9 @@ pub fn operators() -> Vec<OpDef> {
         interpreted::<foreach::Foreach>("_foreach", &["data"]).variadic(Some("num_args")),
         interpreted::<while_loop::WhileLoop>("_while_loop", &["data"]).variadic(Some("num_args")),
         interpreted::<mask::BooleanMask>("_contrib_boolean_mask", &["data", "index"]),
+        interpreted::<sync_batch_norm::SyncBatchNorm>(
+            "_contrib_SyncBatchNorm",
+            &["data", "gamma", "beta", "moving_mean", "moving_var"],
+        ),
     ]
 }

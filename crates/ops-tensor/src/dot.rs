@@ -2,13 +2,7 @@
 
 use mxrs_core::prelude::*;
 
-#[derive(Choice, PartialEq)]
-enum StorageType {
-    Csr,
-    Default,
-    #[param(name = "row_sparse")]
-    RowSparse,
-}
+use crate::storage::StorageType;
 
 #[derive(Params)]
 struct DotParams {
@@ -24,10 +18,7 @@ struct DotParams {
 
 impl DotParams {
     fn check(&self) -> Result<()> {
-        match self.forward_stype {
-            None | Some(StorageType::Default) => Ok(()),
-            Some(_) => Err(Error::not_implemented("a sparse forward_stype")),
-        }
+        self.forward_stype.as_ref().map_or(Ok(()), StorageType::require_dense)
     }
 }
 

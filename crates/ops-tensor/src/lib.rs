@@ -14,6 +14,7 @@ mod reduce;
 mod reorder;
 mod reshape;
 mod slice;
+mod storage;
 mod unary;
 
 use mxrs_core::OpDef;
@@ -32,6 +33,7 @@ pub fn operators() -> Vec<OpDef> {
         reorder::rows(),
         reshape::rows(),
         slice::rows(),
+        storage::rows(),
         unary::rows(),
     ];
     families.into_iter().flatten().collect()

@@ -14,6 +14,7 @@ mod executor;
 mod interpreted;
 mod invoke;
 mod launch;
+mod peers;
 pub mod settings;
 mod tensor;
 
@@ -25,3 +26,4 @@ pub use executor::{Binding, Executor, Placement, Reshaping, SimpleBind};
 pub use interpreted::{Interpreter, NodeState, interpreted};
 pub use invoke::{call, invoke};
 pub use launch::wait_all;
+pub use peers::Meeting;

@@ -41,6 +41,10 @@ impl Aliasing {
         Self { last_reads, first_writes }
     }
 
+    pub(super) fn reads(&self, input: usize) -> bool {
+        self.last_reads[input].is_some()
+    }
+
     /// Whether the result may overlap the input.
     pub(super) fn allows(&self, result: usize, input: usize, same_start: bool) -> bool {
         match (self.last_reads[input], &self.first_writes[result]) {

@@ -138,6 +138,11 @@ impl Plan {
         &self.updated_inputs
     }
 
+    /// Whether any step reads this input.
+    pub(crate) fn reads(&self, input: usize) -> bool {
+        self.aliasing.reads(input)
+    }
+
     pub fn draws_random(&self) -> bool {
         self.draws_random
     }

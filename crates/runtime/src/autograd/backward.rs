@@ -70,7 +70,7 @@ struct Pass {
 
 impl Pass {
     fn run(mut self, heads: &[Head], variables: &[Source]) -> Result<Sums> {
-        let sources: Vec<Source> = heads.iter().map(check_head).collect::<Result<_>>()?;
+        let (sources, given): (Vec<Source>, Vec<_>) = heads.iter().map(check_head).collect::<Result<_>>()?;
         let mut nodes = history(&sources);
         // Holding the leaves keeps their keys unique while nodes are released.
         let leaves = check_history(&sources, &nodes)?;
@@ -78,12 +78,11 @@ impl Pass {
             bail!("cannot differentiate with respect to variable {index}: the outputs do not depend on it");
         }
 
-        for ((array, given), source) in
-            heads.iter().zip(&sources).filter(|(_, source)| source.needs_gradient())
-        {
+        let seeds = heads.iter().zip(given).zip(&sources).filter(|(_, source)| source.needs_gradient());
+        for (((array, _), given), source) in seeds {
             let tensor = array.tensor()?;
             let ones = || Builtin::filled(1, &tensor.ty, tensor.context.for_results());
-            self.add(source, given.clone().map_or_else(ones, Ok)?)?;
+            self.add(source, given.map_or_else(ones, Ok)?)?;
         }
         while let Some((node, record)) = nodes.pop() {
             match record.as_ref().and_then(|record| Some((record, record.gradient.as_ref()?))) {
@@ -203,13 +202,17 @@ fn released() -> Error {
     )
 }
 
-fn check_head((array, gradient): &Head) -> Result<Source> {
+/// The head's source, and its gradient unless that is absent or does not matter.
+fn check_head((array, gradient): &Head) -> Result<(Source, Option<Arc<NDArray>>)> {
     let (source, ty) = (array.source().ok_or_else(released)?, &array.tensor()?.ty);
-    if let Some(gradient) = gradient {
-        let given = &gradient.tensor()?.ty;
-        ensure!(given == ty, "the gradient for an output of {ty} is an array of {given}");
-    }
-    Ok(source)
+    let Some(given) =
+        gradient.as_ref().map(|gradient| gradient.tensor()).transpose()?.filter(|given| given.ty != *ty)
+    else {
+        return Ok((source, gradient.clone()));
+    };
+    // Scripts pass any array for a loss head, since MXNet never looks at it.
+    ensure!(!source.reads_gradient()?, "the gradient for an output of {ty} is an array of {}", given.ty);
+    Ok((source, None))
 }
 
 /// Finds every fault before any gradient changes, and gives the leaves that will get one.

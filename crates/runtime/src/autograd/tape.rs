@@ -84,6 +84,16 @@ impl Source {
         }
     }
 
+    /// Whether the gradient with respect to this array changes any other.
+    pub(crate) fn reads_gradient(&self) -> Result<bool> {
+        let Self::Output(node, index) = self else { return Ok(true) };
+        let record = lock(&node.record).clone();
+        match record.as_ref().and_then(|record| record.gradient.as_ref()) {
+            Some(Gradient::Planned(derivative)) => derivative.reads_gradient_of(*index),
+            other => Ok(other.is_some()),
+        }
+    }
+
     pub(crate) fn key(&self) -> SourceKey {
         match self {
             Self::Leaf(leaf) => (Arc::as_ptr(leaf) as usize, 0),

@@ -1,0 +1,91 @@
+//! Averaging an array with its peers on other contexts, which may be called later by the same thread.
+
+use std::sync::{Arc, Mutex};
+
+use mxrs_core::{DType, Error, Result, ensure, lock};
+use mxrs_engine::{Completion, Fault, Turn, Uses};
+
+use crate::NDArray;
+use crate::tensor::{Region, Tensor};
+
+/// One averaging, among a fixed number of members.
+pub struct Meeting {
+    size: usize,
+    attendance: Mutex<Attendance>,
+}
+
+#[derive(Default)]
+struct Attendance {
+    /// How many have called.
+    called: usize,
+    /// Those whose data is ready, by the order of their calls.
+    present: Vec<(usize, Member)>,
+}
+
+struct Member {
+    /// Absent if computing them failed.
+    values: Option<Vec<f64>>,
+    result: Region,
+    completion: Completion,
+}
+
+impl Meeting {
+    pub fn new(size: usize) -> Arc<Self> {
+        Arc::new(Self { size, attendance: Mutex::default() })
+    }
+
+    /// Returns at once. The result is ready when every member has brought its `F64` array.
+    pub fn mean(self: &Arc<Self>, array: &NDArray) -> Result<Arc<NDArray>> {
+        let Tensor { region, ty, context } = array.tensor()?.clone();
+        ensure!(ty.dtype == DType::F64, "peers average float64 arrays, not {ty}");
+        let result = Tensor::allocate(ty, context.for_results())?;
+        result.region.write_zeros();
+        let mut attendance = lock(&self.attendance);
+        let rank = attendance.called;
+        attendance.called += 1;
+        drop(attendance);
+
+        let (meeting, target) = (self.clone(), result.region.clone());
+        // The result is taken now, and the array is read by a job of its own, which also hears of a failure.
+        mxrs_engine::push_async(Uses::new().writing([result.region.var()]), move |completion| {
+            mxrs_engine::gate::enter(|| {
+                mxrs_engine::push(Uses::new().reading([region.var()]), move |turn| {
+                    let (numbers, _) = region.contents().as_chunks();
+                    let values = (turn == Turn::Run)
+                        .then(|| numbers.iter().copied().map(f64::from_ne_bytes).collect());
+                    meeting.arrive(rank, Member { values, result: target, completion });
+                    Ok(())
+                });
+            });
+        });
+        Ok(NDArray::of(result, None))
+    }
+
+    fn arrive(&self, rank: usize, member: Member) {
+        let mut attendance = lock(&self.attendance);
+        attendance.present.push((rank, member));
+        if attendance.present.len() < self.size {
+            return;
+        }
+        let mut members = std::mem::take(&mut attendance.present);
+        drop(attendance);
+        members.sort_by_key(|&(rank, _)| rank);
+        let mean = average(members.iter().map(|(_, member)| member.values.as_deref()).collect());
+        for (_, Member { result, completion, .. }) in members {
+            let buffer = result.buffer();
+            let outcome = mean.as_ref().map(|bytes| buffer.storage.write(buffer.start, bytes));
+            completion.finish(outcome.map_err(|error| Arc::new(error.clone()) as Fault));
+        }
+    }
+}
+
+fn average(members: Option<Vec<&[f64]>>) -> Result<Vec<u8>> {
+    let members = members.ok_or_else(|| Error::new("the data of a peer on another context has failed"))?;
+    let length = members[0].len();
+    ensure!(
+        members.iter().all(|values| values.len() == length),
+        "peers on different contexts have different shapes"
+    );
+    let mean = |index: usize| members.iter().map(|values| values[index]).sum::<f64>() / members.len() as f64;
+    Ok((0..length).flat_map(|index| mean(index).to_ne_bytes()).collect())
+}
