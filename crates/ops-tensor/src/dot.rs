@@ -75,10 +75,15 @@ impl Operator for BatchDot {
     fn infer(&self, facts: &mut Facts<'_>) -> Result<()> {
         facts.one_dtype()?;
         facts.require_float(In(0))?;
-        let Some(rank) = facts.same_rank(facts.all())? else { return Ok(()) };
+        let Some(rank) = facts.same_rank(facts.inputs())? else { return Ok(()) };
         ensure!(rank >= 3, "the inputs need at least three axes, but have {rank}");
         let oriented = |transposed| if transposed { (rank - 1, rank - 2) } else { (rank - 2, rank - 1) };
         let ((rows, left), (right, columns)) = (oriented(self.0.transpose_a), oriented(self.0.transpose_b));
+        // MXNet says nothing of the result until then, and scripts test for that.
+        if facts.dim(In(0), left).is_none() || facts.dim(In(1), right).is_none() {
+            return Ok(());
+        }
+        facts.set_rank(Out(0), rank)?;
         for (left, right) in (0..rank - 2).map(|axis| (axis, axis)).chain([(left, right)]) {
             facts.same_dim((In(0), left), (In(1), right)).map_err(|_| mismatch(facts))?;
         }

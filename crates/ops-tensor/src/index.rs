@@ -204,10 +204,12 @@ struct Where {}
 impl Operator for Where {
     fn infer(&self, facts: &mut Facts<'_>) -> Result<()> {
         facts.same_dtype([In(1), In(2), Out(0)])?;
+        // MXNet says nothing until then, and scripts test for that.
+        let Some(condition) = facts.known_shape(In(0)) else { return Ok(()) };
         facts.same_shape([In(1), In(2), Out(0)])?;
-        match (facts.rank(In(0)), facts.rank(Out(0))) {
-            (Some(1), Some(1..)) => facts.same_dim((Out(0), 0), (In(0), 0)),
-            (Some(1), None) | (None, _) => Ok(()),
+        match (condition.rank(), facts.rank(Out(0))) {
+            (1, Some(1..)) => facts.same_dim((Out(0), 0), (In(0), 0)),
+            (1, None) => Ok(()),
             _ => facts.same_shape([Out(0), In(0)]),
         }
     }

@@ -4,8 +4,10 @@
 
 mod binary;
 mod broadcast;
+mod compare;
 mod convert;
 mod dot;
+mod formulas;
 mod index;
 mod init;
 mod join;
@@ -23,8 +25,10 @@ pub fn operators() -> Vec<OpDef> {
     let families = [
         binary::rows(),
         broadcast::rows(),
+        compare::rows(),
         convert::rows(),
         dot::rows(),
+        formulas::rows(),
         index::rows(),
         init::rows(),
         join::rows(),

@@ -2,6 +2,8 @@
 
 use mxrs_core::prelude::*;
 
+use crate::formulas::as_real;
+
 /// The shape that is left. Reducing every axis leaves `(1,)`, in NumPy mode too.
 fn reduced_dims(dims: &Dims, axes: &[usize], keepdims: bool) -> Dims {
     let kept = dims.iter().enumerate().filter(|(axis, _)| keepdims || !axes.contains(axis));
@@ -98,7 +100,7 @@ impl Operator for Norm {
     fn lower<'b>(&self, call: &Call<'b, '_>) -> Result<Values<'b>> {
         let ([x], TensorType { dtype, shape }) = (call.take(), call.output());
         let axes = chosen_axes(self.axis.as_deref(), false, x.rank())?;
-        let x = if x.dtype().is_float() { x.widen() } else { x.cast(DType::F64) };
+        let x = as_real(x);
         // Squares overflow and underflow in F32 long before the norm does.
         let norm =
             if self.ord == 1 { x.abs().sum(&axes) } else { x.cast(DType::F64).square().sum(&axes).sqrt() };

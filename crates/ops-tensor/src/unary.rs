@@ -32,6 +32,10 @@ fn nearest_ties_down(x: Value<'_>) -> Value<'_> {
     (x - below).less_equal(above - x).select(below, above)
 }
 
+fn straight_through(x: Value<'_>, op: UnaryOp) -> Value<'_> {
+    x.unary(op).with_gradient(&[x], &[], |back| values![back.gradient])
+}
+
 /// Limits each element to a range. The gradient passes where the element is inside it, or on a bound.
 #[derive(Params)]
 struct Clip {
@@ -100,6 +104,12 @@ pub(crate) fn rows() -> Vec<OpDef> {
         unary("fix", "Rounds towards zero.", |x| x.unary(Trunc)),
         unary("round", "Rounds to the nearest integer; halves go away from zero.", |x| x.unary(Round)),
         unary("rint", "Rounds to the nearest integer; halves go down.", nearest_ties_down),
+        unary("_contrib_round_ste", "Rounds, but passes the gradient on unchanged.", |x| {
+            straight_through(x, Round)
+        }),
+        unary("_contrib_sign_ste", "The sign, but passes the gradient on unchanged.", |x| {
+            straight_through(x, Sign)
+        }),
         unary("square", "x * x.", |x| x.square()),
         unary("reciprocal", "1 / x.", |x| 1.0 / x),
         unary("sqrt", "The square root.", |x| x.sqrt()),
@@ -113,6 +123,9 @@ pub(crate) fn rows() -> Vec<OpDef> {
         unary("log10", "The logarithm to base 10.", |x| x.unary(Log10)),
         unary("log1p", "log(1 + x), accurate near zero.", |x| x.unary(Log1p)),
         unary("erf", "The Gauss error function.", |x| x.unary(Erf)),
+        unary("erfinv", "The inverse of the Gauss error function.", |x| x.unary(ErfInv)),
+        unary("gamma", "The gamma function, which extends the factorial.", |x| x.unary(Gamma)),
+        unary("gammaln", "log(abs(gamma(x))).", |x| x.unary(LogGamma)),
         unary("sin", "The sine of an angle in radians.", |x| x.unary(Sin)),
         unary("cos", "The cosine of an angle in radians.", |x| x.unary(Cos)),
         unary("tan", "The tangent of an angle in radians.", |x| x.unary(Tan)),

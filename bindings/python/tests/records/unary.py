@@ -60,10 +60,22 @@ for name in ["degrees", "radians"]:
     unary(name, low=-400, high=400, has_pi=True)
 
 unary("erf", call(SPECIAL), has_pi=True)
+unary("erfinv", low=-0.95, high=0.95, has_pi=True)
 unary("make_loss", loss=True)
 unary("tan", low=-1.3, high=1.3)
 unary("arccosh", low=1.1, high=9)
 unary("log1p", call(array([-1e-6, 0, 1e-6])), low=-0.9, high=9)
+
+for name, high in [("gamma", 6), ("gammaln", 30)]:
+    record(
+        name,
+        call(floats(3, 37, low=0.2, high=high)),
+        call(floats(9, low=-0.9, high=-0.1)),
+        call(floats(19, low=0.2, high=high, dtype="float16")),
+        call(floats(5, low=0.2, high=high, dtype="float64")).gradients_by_differences(
+            "the original's digamma has single precision"
+        ),
+    )
 
 record(
     "clip",
