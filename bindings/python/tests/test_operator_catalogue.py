@@ -10,7 +10,7 @@ from records import RECORDS
 
 NAMES = registry.names()
 
-#: A record cannot describe graphs, callbacks, peers, shapes that depend on the data, or a call without outputs.
+#: A record cannot describe graphs, callbacks, peers, data-dependent shapes, or a call without outputs.
 #: These are in `test_interpreted.py` and `test_ndarray.py`.
 TESTED_ELSEWHERE = {
     "Custom",
@@ -86,7 +86,8 @@ def test_unbuilt_operators_fail_with_their_name():
                 registry.invoke_without_arguments(name)
 
 
-@pytest.mark.parametrize("name", RECORDS)
+# The original lists the parameters of `_arange` for `_linspace`, which does not accept them.
+@pytest.mark.parametrize("name", [name for name in RECORDS if name != "_linspace"])
 def test_signature_is_the_originals(name, original):
     (roles, counter), (original_roles, original_counter) = signature(name), original(signature, name)
     assert list(roles.items()) == list((original_roles | DIFFERENCES.get(name, {})).items())

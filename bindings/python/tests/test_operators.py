@@ -63,7 +63,10 @@ def reference(original, original_without_onednn):
 def assert_follows_reference(observed, reference, call, training, grad_req):
     by_differences = grad_req and not (call.has_original_gradients or call.numpy_gradients)
     tolerance = max(call.tolerance or 0, DIFFERENCES_TOLERANCE if by_differences else 0)
-    assert_same(observed, reference(call, training, grad_req), tolerance)
+    compared = [observed, reference(call, training, grad_req)]
+    if call.has_own_draws:
+        compared = [x | {label: 0 * y for label, y in only("output", x).items()} for x in compared]
+    assert_same(*compared, tolerance)
 
 
 @for_each_mode(VALID, usually=False)

@@ -157,6 +157,11 @@ fn rows_and_index<'b>(data: Value<'b>, indices: Value<'b>) -> (Value<'b>, Value<
     (data.as_matrix(axes), row.along(0, 2))
 }
 
+fn stored<'b>(base: Value<'b>, updates: Value<'b>, indices: Value<'b>) -> Value<'b> {
+    let (rows, index) = rows_and_index(base, indices);
+    rows.scatter(0, index, updates.reshape([index.dim(0), rows.dim(1)]), false).reshape(base.shape())
+}
+
 /// The elements or slices of `data` at some coordinates: `indices[i]` holds those for axis `i`.
 #[derive(Params)]
 struct GatherNd {}
@@ -191,9 +196,27 @@ impl Operator for ScatterSetNd {
 
     fn lower<'b>(&self, call: &Call<'b, '_>) -> Result<Values<'b>> {
         let [base, updates, indices] = call.take();
-        let (rows, index) = rows_and_index(base, indices);
-        let updates = updates.reshape([index.dim(0), rows.dim(1)]);
-        Ok(values![rows.scatter(0, index, updates, false).reshape(base.shape())])
+        Ok(values![stored(base, updates, indices)])
+    }
+}
+
+/// Zeros, with `data` stored at some coordinates: `indices[i]` holds those for axis `i`. Of repeated
+/// coordinates, the last wins.
+#[derive(Params)]
+struct ScatterNd {
+    /// The result's shape.
+    shape: Vec<i64>,
+}
+
+impl Operator for ScatterNd {
+    fn infer(&self, facts: &mut Facts<'_>) -> Result<()> {
+        facts.same_dtype([In(0), Out(0)])?;
+        facts.set_shape(Out(0), PartialShape::from_user(&self.shape, facts.numpy_shape())?)?;
+        facts.set_shape(In(0), selected_shape(facts, Out(0), In(1))?)
+    }
+
+    fn lower<'b>(&self, call: &Call<'b, '_>) -> Result<Values<'b>> {
+        Ok(values![stored(call.full(0, call.output()), call.inputs[0], call.inputs[1])])
     }
 }
 
@@ -228,6 +251,7 @@ pub(crate) fn rows() -> Vec<OpDef> {
         OpDef::of::<OneHot>("one_hot", &["indices"]),
         OpDef::of::<GatherNd>("gather_nd", &["data", "indices"]),
         OpDef::of::<ScatterSetNd>("_scatter_set_nd", &["lhs", "rhs", "indices"]),
+        OpDef::of::<ScatterNd>("scatter_nd", &["data", "indices"]),
         OpDef::of::<Where>("where", &["condition", "x", "y"]),
     ]
 }

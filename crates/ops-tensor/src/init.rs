@@ -4,7 +4,7 @@ use mxrs_core::prelude::*;
 
 /// Reads the `shape` parameter of an operator without inputs. What it leaves unknown comes from `out=`, or
 /// from the rest of the graph.
-pub(crate) fn infer_from_shape(facts: &mut Facts<'_>, shape: Option<&[i64]>) -> Result<()> {
+fn infer_from_shape(facts: &mut Facts<'_>, shape: Option<&[i64]>) -> Result<()> {
     let Some(shape) = shape else { return Ok(()) };
     facts.set_shape(Out(0), PartialShape::from_user(shape, facts.numpy_shape())?)
 }
@@ -37,6 +37,34 @@ impl Operator for Constant {
 
     fn lower<'b>(&self, call: &Call<'b, '_>) -> Result<Values<'b>> {
         Ok(values![call.full(self.1, call.output())])
+    }
+}
+
+/// An array of zeros, whose dtype may come from `out` or from the rest of the graph.
+#[derive(Params)]
+struct UntypedZeros {
+    /// The shape.
+    shape: Option<Vec<i64>>,
+    /// The context, such as cpu(0). Only eager calls use it.
+    #[param(name = "ctx", default = "")]
+    _context: String,
+    /// The dtype's code in the C API, or -1.
+    #[param(default = -1)]
+    dtype: i64,
+}
+
+impl Operator for UntypedZeros {
+    fn infer(&self, facts: &mut Facts<'_>) -> Result<()> {
+        if self.dtype != -1 {
+            let code =
+                self.dtype.try_into().map_err(|_| Error::new(format!("{} is no dtype", self.dtype)))?;
+            facts.set_dtype(Out(0), DType::from_code(code)?)?;
+        }
+        infer_from_shape(facts, self.shape.as_deref())
+    }
+
+    fn lower<'b>(&self, call: &Call<'b, '_>) -> Result<Values<'b>> {
+        Ok(values![call.full(0, call.output())])
     }
 }
 
@@ -74,6 +102,12 @@ impl Operator for SetValue {
     fn lower<'b>(&self, call: &Call<'b, '_>) -> Result<Values<'b>> {
         Ok(values![call.scalar(self.src, call.output().dtype).broadcast_to(&call.output().shape)])
     }
+}
+
+/// 0, 1, 2 and so on, each `repeat` times, as many as the output has elements.
+fn repeated_positions<'b>(call: &Call<'b, '_>, repeat: usize) -> Value<'b> {
+    let positions = call.positions(&[call.output().shape.elements()].into(), 0);
+    if repeat > 1 { positions / repeat as f64 } else { positions }
 }
 
 /// Evenly spaced numbers from `start` up to, but not including, `stop`.
@@ -142,13 +176,88 @@ impl Operator for Arange {
         } else {
             DType::F64
         };
-        let mut steps = call.positions(&call.output().shape, 0);
-        if self.repeat > 1 {
-            steps = steps / self.repeat as f64;
-        }
+        let steps = repeated_positions(call, self.repeat);
         Ok(values![
             (steps.cast(dtype) * call.constant(self.step, dtype) + call.constant(start, dtype))
                 .cast(self.dtype)
+        ])
+    }
+}
+
+/// Evenly spaced numbers, one for each element of the input or of one of its axes.
+#[derive(Params)]
+struct ArangeLike {
+    /// The first number.
+    #[param(default = 0)]
+    start: Scalar,
+    /// The distance between neighbours.
+    #[param(default = 1)]
+    step: Scalar,
+    /// How often each number appears.
+    #[param(default = 1)]
+    repeat: usize,
+    /// Has no effect.
+    #[param(name = "ctx", default = "")]
+    _context: String,
+    /// The axis whose length the result has; without one, it has the input's shape.
+    axis: Option<i64>,
+}
+
+impl Operator for ArangeLike {
+    fn configure(&self, _ports: &mut Ports) -> Result<()> {
+        ensure!(self.repeat > 0, "repeat must be positive");
+        Ok(())
+    }
+
+    fn infer(&self, facts: &mut Facts<'_>) -> Result<()> {
+        facts.one_dtype()?;
+        match (self.axis, facts.dims(In(0))) {
+            (None, _) => facts.same_shape(facts.all()),
+            (Some(axis), Some(dims)) => facts.set_shape(Out(0), [dims[resolve_axis(axis, dims.len())?]]),
+            (Some(_), None) => Ok(()),
+        }
+    }
+
+    fn lower<'b>(&self, call: &Call<'b, '_>) -> Result<Values<'b>> {
+        let TensorType { dtype, shape } = call.output();
+        let exact = if dtype.is_float() { DType::F64 } else { DType::I64 };
+        let steps = repeated_positions(call, self.repeat).cast(exact);
+        let numbers = steps * call.scalar(self.step, exact) + call.scalar(self.start, exact);
+        Ok(values![numbers.cast(*dtype).reshape(shape.clone())])
+    }
+}
+
+/// A given number of evenly spaced numbers from `start` to `stop`.
+#[derive(Params)]
+struct Linspace {
+    /// The first number.
+    start: Scalar,
+    /// The end of the range.
+    stop: Scalar,
+    /// How many numbers.
+    num: usize,
+    /// Whether `stop` is the last of them.
+    #[param(default = true)]
+    endpoint: bool,
+    /// The context, such as cpu(0). Only eager calls use it.
+    #[param(name = "ctx", default = "")]
+    _context: String,
+    /// The dtype.
+    #[param(default = "float32")]
+    dtype: DType,
+}
+
+impl Operator for Linspace {
+    fn infer(&self, facts: &mut Facts<'_>) -> Result<()> {
+        facts.set_dtype(Out(0), self.dtype)?;
+        facts.set_shape(Out(0), [Some(self.num)])
+    }
+
+    fn lower<'b>(&self, call: &Call<'b, '_>) -> Result<Values<'b>> {
+        let [start, stop] = [self.start, self.stop].map(|bound| call.scalar(bound, DType::F64));
+        let step = (stop - start) / (self.num - usize::from(self.endpoint)).max(1) as f64;
+        Ok(values![
+            (start + step * call.positions(&call.output().shape, 0).cast(DType::F64)).cast(self.dtype)
         ])
     }
 }
@@ -195,6 +304,9 @@ pub(crate) fn rows() -> Vec<OpDef> {
         OpDef::of::<Full>("_full", &[]),
         OpDef::of::<SetValue>("_set_value", &[]),
         OpDef::of::<Arange>("_arange", &[]),
+        OpDef::of::<ArangeLike>("_contrib_arange_like", &["data"]),
+        OpDef::of::<Linspace>("_linspace", &[]),
+        OpDef::of::<UntypedZeros>("_zeros_without_dtype", &[]),
         OpDef::of::<Eye>("_eye", &[]),
     ]
 }

@@ -124,10 +124,87 @@ impl Operator for SliceChannel {
     }
 }
 
+/// Splits an array along an axis, at given positions or into parts of nearly equal length.
+#[derive(Params)]
+struct Split {
+    /// Where each part starts. It ends where the next starts.
+    indices: Vec<usize>,
+    /// The axis.
+    #[param(default = 1)]
+    axis: i64,
+    /// Remove the axis, which must have length one in each part.
+    #[param(default = false)]
+    squeeze_axis: bool,
+    /// If positive, the number of parts, and `indices` is ignored. Any longer parts come first.
+    #[param(default = 0)]
+    sections: usize,
+}
+
+impl Split {
+    fn count(&self) -> usize {
+        if self.sections > 0 { self.sections } else { self.indices.len() }
+    }
+
+    fn part(&self, number: usize, length: usize) -> Result<Span> {
+        let start = |number: usize| match length.checked_div(self.sections) {
+            Some(share) => number * share + number.min(length % self.sections),
+            None => self.indices.get(number).copied().unwrap_or(length),
+        };
+        let (begin, end) = if length == 0 { (0, 0) } else { (start(number), start(number + 1)) };
+        let fits = begin <= end && end <= length;
+        ensure!(fits, "indices is {:?}, but must ascend within an axis of length {length}", self.indices);
+        Ok((begin..end).into())
+    }
+}
+
+impl Operator for Split {
+    fn configure(&self, ports: &mut Ports) -> Result<()> {
+        if self.count() != 1 {
+            ports.set_outputs(Ports::numbered("output", self.count())?);
+        }
+        Ok(())
+    }
+
+    fn infer(&self, facts: &mut Facts<'_>) -> Result<()> {
+        facts.one_dtype()?;
+        let Some(dims) = facts.dims(In(0)) else { return Ok(()) };
+        let axis = resolve_axis(self.axis, dims.len())?;
+        let is_removed = self.squeeze_axis && (dims.len() > 1 || facts.numpy_shape());
+        for number in 0..self.count() {
+            let mut part = dims.clone();
+            part[axis] =
+                dims[axis].map(|whole| self.part(number, whole)).transpose()?.map(|span| span.length);
+            let is_single = part[axis].is_none_or(|length| length == 1);
+            ensure!(is_single || !self.squeeze_axis, "squeeze_axis needs parts of length one");
+            if is_removed {
+                part.remove(axis);
+            }
+            facts.set_shape(Out(number), part)?;
+            for other in (0..dims.len()).filter(|&other| other != axis) {
+                facts.same_dim(
+                    (In(0), other),
+                    (Out(number), other - usize::from(is_removed && other > axis)),
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    fn lower<'b>(&self, call: &Call<'b, '_>) -> Result<Values<'b>> {
+        let [x] = call.take();
+        let axis = resolve_axis(self.axis, x.rank())?;
+        let part = |(number, output): (usize, &TensorType)| {
+            Ok(x.slice_axis(axis, self.part(number, x.dim(axis))?).reshape(output.shape.clone()))
+        };
+        call.outputs.iter().enumerate().map(part).collect()
+    }
+}
+
 pub(crate) fn rows() -> Vec<OpDef> {
     vec![
         OpDef::of::<Concat>("Concat", &["data"]).variadic(Some("num_args")),
         OpDef::of::<Stack>("stack", &["data"]).variadic(Some("num_args")),
         OpDef::of::<SliceChannel>("SliceChannel", &["data"]),
+        OpDef::of::<Split>("_split_v2", &["data"]),
     ]
 }

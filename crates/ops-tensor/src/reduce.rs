@@ -108,6 +108,39 @@ impl Operator for Norm {
     }
 }
 
+/// The mean and the variance along some axes.
+#[derive(Params)]
+struct Moments {
+    /// The axes to reduce; all of them when absent or empty.
+    axes: Option<Vec<i64>>,
+    /// Keep the reduced axes, with length one.
+    #[param(default = false)]
+    keepdims: bool,
+}
+
+impl Operator for Moments {
+    fn configure(&self, ports: &mut Ports) -> Result<()> {
+        ports.set_outputs(Ports::numbered("output", 2)?);
+        Ok(())
+    }
+
+    fn infer(&self, facts: &mut Facts<'_>) -> Result<()> {
+        facts.one_dtype()?;
+        facts.same_shape(facts.outputs())?;
+        let Some(dims) = facts.dims(In(0)) else { return Ok(()) };
+        let axes = chosen_axes(self.axes.as_deref(), false, dims.len())?;
+        facts.set_shape(Out(0), reduced_dims(&dims, &axes, self.keepdims))
+    }
+
+    fn lower<'b>(&self, call: &Call<'b, '_>) -> Result<Values<'b>> {
+        let (x, TensorType { dtype, shape }) = (as_real(call.inputs[0]), call.output());
+        let axes = chosen_axes(self.axes.as_deref(), false, x.rank())?;
+        let mean = x.mean(&axes);
+        let variance = (x - mean).square().mean(&axes);
+        Ok([mean, variance].iter().map(|moment| moment.cast(*dtype).reshape(shape.clone())).collect())
+    }
+}
+
 #[derive(Params)]
 struct SearchParams {
     /// The axis to search along; without one, the flattened array.
@@ -156,6 +189,10 @@ pub(crate) fn rows() -> Vec<OpDef> {
         reduce("max", "The largest element along some axes.", |x, axes| extreme(ReduceOp::Max, x, axes)),
         reduce("min", "The smallest element along some axes.", |x, axes| extreme(ReduceOp::Min, x, axes)),
         OpDef::of::<Norm>("norm", &["data"]),
+        OpDef::of::<Moments>("moments", &["data"]),
+        OpDef::family("argmax_channel", &["data"], "argmax along axis 1.", |()| {
+            Search(SearchParams { axis: Some(1), keepdims: false }, ReduceOp::ArgMax)
+        }),
         search(
             "argmax",
             "The position of the first largest element, in the input's dtype.",

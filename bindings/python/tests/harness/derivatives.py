@@ -45,7 +45,9 @@ def _recorded_gradients(call, arrays, training):
     with mx.autograd.record(train_mode=training):
         outputs = as_list(eagerly(call, inputs))
         # Squares make the head gradients depend on the inputs, so that linear operators are tested too.
-        terms = [(y * y * ndarray(head)).sum() for y, head in zip(outputs, heads_for(outputs))]
+        terms = [
+            (y * y * ndarray(head)).sum().astype("float64") for y, head in zip(outputs, heads_for(outputs))
+        ]
         terms += [(leaf * leaf).sum() for leaf in leaves]
         loss = reduce(mx.nd.broadcast_add, terms)
         return leaves, mx.autograd.grad(loss, leaves, create_graph=True, train_mode=training)

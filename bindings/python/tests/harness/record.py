@@ -46,6 +46,7 @@ class Call:
     numpy_gradients: Optional[Callable] = None
     has_original_gradients: bool = True
     tolerance: Optional[float] = None
+    has_own_draws: bool = False
 
     # Filled in by `record`.
     operator: str = ""
@@ -99,6 +100,10 @@ class Call:
     def within(self, reason, tolerance):
         """Agrees with the original to this relative error, and not to its dtype's usual one."""
         return replace(self, reason=reason, tolerance=tolerance)
+
+    def with_own_draws(self, reason):
+        """Has only its outputs' shapes and dtypes compared. Another test checks their distribution."""
+        return replace(self, reason=reason, has_own_draws=True)
 
     def arrays(self):
         return [spec.draw(position) for position, spec in enumerate(self.inputs)]

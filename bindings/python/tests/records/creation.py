@@ -1,4 +1,4 @@
-"""Arrays made from parameters: constant, regular or random."""
+"""Arrays made from parameters: constant or regular."""
 
 from harness import call, floats, ints, record
 
@@ -49,37 +49,3 @@ record(
     call(N=2, k=7, dtype="float32"),
     call(N=-1, dtype="float32").fails("N"),
 )
-
-# 64 draws fill one generator's share, and 65,536 occupy all of the generators.
-SHAPES = [1, (3, 37), 70001]
-
-record(
-    "_random_uniform",
-    *[call(shape=shape, dtype="float32") for shape in SHAPES],
-    call(low=-0.07, high=0.07, shape=(20, 9), dtype="float32"),
-    call(low=1, high=3, shape=99, dtype="float64"),
-    call(shape=99, dtype="float16"),
-    call(low=-1, dtype="float32").into(floats(4, 5)),
-    call(shape=3, dtype="int32").fails("must be a float"),
-    random=True,
-)
-
-record(
-    "_random_normal",
-    *[call(shape=shape, dtype="float32") for shape in SHAPES],
-    call(loc=3, scale=0.01, shape=(20, 9), dtype="float32"),
-    call(loc=-1, scale=2, shape=99, dtype="float64"),
-    call(shape=99, dtype="float16"),
-    call(scale=2, dtype="float32").into(floats(4, 5)),
-    call(scale=-1, shape=3, dtype="float32").fails("scale must be positive", deferred=True),
-    random=True,
-)
-
-for name, params in [("_random_uniform_like", {"low": -1, "high": 4}), ("_random_normal_like", {"scale": 3})]:
-    record(
-        name,
-        call(floats(3, 37)),
-        call(floats(99, dtype="float64"), **params),
-        call(ints(3)).fails("must be a float"),
-        random=True,
-    )
