@@ -29,6 +29,7 @@ DIFFERENCES = {
     "add_n": {"num_args": "required"},
     "khatri_rao": {"num_args": "required"},
     "slice_axis": {"end": "default None"},
+    "smooth_l1": {"scalar": "default 1.0"},
 }
 
 

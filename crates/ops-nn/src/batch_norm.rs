@@ -2,12 +2,8 @@
 
 use mxrs_core::prelude::*;
 
-/// Normalises each channel to mean zero and variance one, then scales it by `gamma` and shifts it by `beta`.
-///
-/// In training it uses the batch's own statistics, and the backward pass blends them into `moving_mean` and
-/// `moving_var`. Otherwise it uses those two.
-#[derive(Params)]
-struct BatchNorm {
+#[derive(Params, Clone, Copy)]
+struct Common {
     /// Added to the variance, to keep the division safe.
     #[param(default = 0.001)]
     eps: f64,
@@ -20,9 +16,20 @@ struct BatchNorm {
     /// Use the moving statistics in training too, and leave them unchanged.
     #[param(default = false)]
     use_global_stats: bool,
-    /// Also give the mean and the inverse standard deviation that were used.
+    /// Also give the two statistics that were used.
     #[param(default = false)]
     output_mean_var: bool,
+}
+
+/// Normalises each channel to mean zero and variance one, then scales it by `gamma` and shifts it by `beta`.
+///
+/// In training it uses the batch's own statistics, and the backward pass blends them into `moving_mean` and
+/// `moving_var`. Otherwise it uses those two. The further outputs are the mean and the inverse standard
+/// deviation.
+#[derive(Params)]
+struct BatchNorm {
+    #[param(flatten)]
+    common: Common,
     /// The axis of the channels.
     #[param(default = 1)]
     axis: i64,
@@ -40,7 +47,7 @@ struct BatchNorm {
 impl Operator for BatchNorm {
     fn configure(&self, ports: &mut Ports) -> Result<()> {
         ports.set_outputs(["output", "mean", "var"]);
-        ports.visible_outputs = if self.output_mean_var { 3 } else { 1 };
+        ports.visible_outputs = if self.common.output_mean_var { 3 } else { 1 };
         ports.mutated = vec![3, 4];
         ports.input_attrs = vec![(3, "__init__", r#"["zero", {}]"#), (4, "__init__", r#"["one", {}]"#)];
         Ok(())
@@ -60,11 +67,19 @@ impl Operator for BatchNorm {
     }
 
     fn lower<'b>(&self, call: &Call<'b, '_>) -> Result<Values<'b>> {
+        let [y, mean, _, inverse_deviation] = self.normalise(call)?;
+        Ok(values![y, mean, inverse_deviation])
+    }
+}
+
+impl BatchNorm {
+    /// The result, and the mean, variance and inverse standard deviation that it used.
+    fn normalise<'b>(&self, call: &Call<'b, '_>) -> Result<[Value<'b>; 4]> {
         let [data, gamma, beta, moving_mean, moving_var] = call.take();
         let (x, axis) = (data.widen(), resolve_axis(self.axis, data.rank())?);
-        let gamma = if self.fix_gamma { gamma.filled(1.0) } else { gamma };
+        let gamma = if self.common.fix_gamma { gamma.filled(1.0) } else { gamma };
         let batch = Batch { axis, rank: x.rank() };
-        let uses_batch = call.mode.training && !self.use_global_stats;
+        let uses_batch = call.mode.training && !self.common.use_global_stats;
 
         let (mean, variance) = if uses_batch {
             let mean = batch.mean(x);
@@ -72,14 +87,53 @@ impl Operator for BatchNorm {
         } else {
             (moving_mean.stop_gradient(), moving_var.stop_gradient())
         };
-        let inverse_deviation = 1.0 / (variance + self.eps).sqrt();
+        let inverse_deviation = 1.0 / (variance + self.common.eps).sqrt();
         let mut y = (x - batch.spread(mean)) * batch.spread(gamma * inverse_deviation) + batch.spread(beta);
         if uses_batch {
             let (saved, momentum) =
-                ([mean, variance, inverse_deviation, moving_mean, moving_var], self.momentum);
+                ([mean, variance, inverse_deviation, moving_mean, moving_var], self.common.momentum);
             y = y.with_gradient(&[x, gamma, beta], &saved, move |back| batch.gradients(back, momentum));
         }
-        Ok(values![y.cast(data.dtype()), mean.stop_gradient(), inverse_deviation.stop_gradient()])
+        Ok([
+            y.cast(data.dtype()),
+            mean.stop_gradient(),
+            variance.stop_gradient(),
+            inverse_deviation.stop_gradient(),
+        ])
+    }
+}
+
+/// The first version of `BatchNorm`. Its channels are on axis 1, and its third output is the variance.
+#[derive(Params)]
+struct BatchNormV1 {
+    #[param(flatten)]
+    common: Common,
+}
+
+impl BatchNormV1 {
+    fn current(&self) -> BatchNorm {
+        BatchNorm {
+            common: self.common,
+            axis: 1,
+            _cudnn_off: false,
+            _min_calib_range: None,
+            _max_calib_range: None,
+        }
+    }
+}
+
+impl Operator for BatchNormV1 {
+    fn configure(&self, ports: &mut Ports) -> Result<()> {
+        ports.inputs.extend(["moving_mean".into(), "moving_var".into()]);
+        self.current().configure(ports)
+    }
+
+    fn infer(&self, facts: &mut Facts<'_>) -> Result<()> {
+        self.current().infer(facts)
+    }
+
+    fn lower<'b>(&self, call: &Call<'b, '_>) -> Result<Values<'b>> {
+        Ok(Values::from_slice(&self.current().normalise(call)?[..3]))
     }
 }
 
@@ -124,5 +178,8 @@ impl Batch {
 }
 
 pub(crate) fn rows() -> Vec<OpDef> {
-    vec![OpDef::of::<BatchNorm>("BatchNorm", &["data", "gamma", "beta", "moving_mean", "moving_var"])]
+    vec![
+        OpDef::of::<BatchNorm>("BatchNorm", &["data", "gamma", "beta", "moving_mean", "moving_var"]),
+        OpDef::of::<BatchNormV1>("BatchNorm_v1", &["data", "gamma", "beta"]),
+    ]
 }

@@ -5,7 +5,7 @@ use mxrs_core::prelude::*;
 use crate::spatial::{ImageAxes, ImageLayout, extent, slack, window};
 
 #[derive(Choice)]
-enum CudnnTune {
+pub(crate) enum CudnnTune {
     Fastest,
     #[param(name = "limited_workspace")]
     LimitedWorkspace,
@@ -110,5 +110,11 @@ impl Operator for Convolution {
 }
 
 pub(crate) fn rows() -> Vec<OpDef> {
-    vec![OpDef::of::<Convolution>("Convolution", &["data", "weight", "bias"])]
+    const INPUTS: &[&str] = &["data", "weight", "bias"];
+    vec![
+        OpDef::of::<Convolution>("Convolution", INPUTS),
+        OpDef::family("Convolution_v1", INPUTS, "An old name of `Convolution`.", |params: Convolution| {
+            params
+        }),
+    ]
 }

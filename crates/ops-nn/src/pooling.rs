@@ -4,7 +4,7 @@ use mxrs_core::prelude::*;
 
 use crate::spatial::{ImageAxes, ImageLayout, slack, window};
 
-#[derive(Choice, PartialEq)]
+#[derive(Choice, Clone, Copy, PartialEq)]
 enum PoolType {
     Avg,
     Lp,
@@ -12,7 +12,7 @@ enum PoolType {
     Sum,
 }
 
-#[derive(Choice, PartialEq)]
+#[derive(Choice, Clone, Copy, PartialEq)]
 enum Convention {
     Full,
     Same,
@@ -161,6 +161,82 @@ impl Operator for Pooling {
     }
 }
 
+/// The first version of `Pooling`. Its padding is zeros even for max, and avg always divides by the
+/// kernel's size.
+#[derive(Params)]
+struct PoolingV1 {
+    /// The window's length on each spatial axis.
+    #[param(default = "()")]
+    kernel: Vec<usize>,
+    /// The summary: max, avg or sum.
+    #[param(default = "max")]
+    pool_type: PoolType,
+    /// Use one window that covers the whole image.
+    #[param(default = false)]
+    global_pool: bool,
+    /// Whether a last window that does not fit is dropped (valid) or kept (full).
+    #[param(default = "valid")]
+    pooling_convention: Convention,
+    /// The distance between neighbouring windows; 1 by default.
+    #[param(default = "()")]
+    stride: Vec<usize>,
+    /// The padding at both ends; none by default.
+    #[param(default = "()")]
+    pad: Vec<usize>,
+}
+
+impl PoolingV1 {
+    /// The pooling that does all but the last step.
+    fn current(&self) -> Pooling {
+        let is_scaled_sum = self.pool_type == PoolType::Avg && !self.global_pool;
+        Pooling {
+            kernel: self.kernel.clone(),
+            pool_type: if is_scaled_sum { PoolType::Sum } else { self.pool_type },
+            global_pool: self.global_pool,
+            _cudnn_off: false,
+            pooling_convention: self.pooling_convention,
+            stride: self.stride.clone(),
+            pad: self.pad.clone(),
+            p_value: None,
+            count_include_pad: None,
+            layout: None,
+        }
+    }
+}
+
+impl Operator for PoolingV1 {
+    fn configure(&self, ports: &mut Ports) -> Result<()> {
+        ensure!(self.pool_type != PoolType::Lp, "pool_type is 'lp', but must be 'avg', 'max' or 'sum'");
+        self.current().configure(ports)
+    }
+
+    fn infer(&self, facts: &mut Facts<'_>) -> Result<()> {
+        facts.require_float(In(0))?;
+        self.current().infer(facts)
+    }
+
+    fn lower<'b>(&self, call: &Call<'b, '_>) -> Result<Values<'b>> {
+        let (current, [data]) = (self.current(), call.take());
+        let mut pooled = current.lower(call)?[0];
+        match self.pool_type {
+            _ if self.global_pool => {}
+            PoolType::Avg => pooled = pooled / self.kernel.iter().map(|&size| size as f64).product::<f64>(),
+            PoolType::Max => {
+                let Window { size, stride, padding, .. } = current.window()?;
+                for axis in (0..size.len()).filter(|&axis| padding[axis] > 0) {
+                    let starts = call.positions(&pooled.shape(), axis + 2) * stride[axis] as f64
+                        - padding[axis] as f64;
+                    let is_inside = starts.greater_equal(0.0)
+                        * (starts + size[axis] as f64).less_equal(data.dim(axis + 2) as f64);
+                    pooled = is_inside.select(pooled, pooled.maximum(0.0));
+                }
+            }
+            PoolType::Sum | PoolType::Lp => {}
+        }
+        Ok(values![pooled])
+    }
+}
+
 /// A root's slope at zero is infinite, so a window of zeros, common after a ReLU, must go around it.
 fn root<'b>(sum: Value<'b>, formula: impl FnOnce(Value<'b>) -> Value<'b>) -> Value<'b> {
     let is_nonzero = sum.not_equal(0.0);
@@ -168,5 +244,5 @@ fn root<'b>(sum: Value<'b>, formula: impl FnOnce(Value<'b>) -> Value<'b>) -> Val
 }
 
 pub(crate) fn rows() -> Vec<OpDef> {
-    vec![OpDef::of::<Pooling>("Pooling", &["data"])]
+    vec![OpDef::of::<Pooling>("Pooling", &["data"]), OpDef::of::<PoolingV1>("Pooling_v1", &["data"])]
 }

@@ -2,12 +2,14 @@
 
 use mxrs_core::prelude::*;
 
+use crate::spatial::require_axes;
+
 /// `x` less its largest element, which keeps `exp` from overflowing and changes no result.
 fn shifted(x: Value<'_>, axis: usize) -> Value<'_> {
     x - x.reduce(ReduceOp::Max, &[axis]).stop_gradient()
 }
 
-fn softmax(x: Value<'_>, axis: usize) -> Value<'_> {
+pub(crate) fn softmax(x: Value<'_>, axis: usize) -> Value<'_> {
     let powers = shifted(x, axis).exp();
     (powers * (1.0 / powers.sum(&[axis]))).with_gradient(&[x], &[], move |back| {
         let (y, g) = (back.result, back.gradient);
@@ -15,7 +17,7 @@ fn softmax(x: Value<'_>, axis: usize) -> Value<'_> {
     })
 }
 
-fn log_softmax(x: Value<'_>, axis: usize) -> Value<'_> {
+pub(crate) fn log_softmax(x: Value<'_>, axis: usize) -> Value<'_> {
     let shifted = shifted(x, axis);
     (shifted - shifted.exp().sum(&[axis]).log()).with_gradient(&[x], &[], move |back| {
         values![back.gradient - back.result.exp() * back.gradient.sum(&[axis])]
@@ -80,6 +82,34 @@ impl Operator for Softmax {
     }
 }
 
+#[derive(Choice, PartialEq)]
+enum Extent {
+    Channel,
+    Instance,
+}
+
+/// An old form of `softmax`.
+#[derive(Params)]
+struct SoftmaxActivation {
+    /// Normalise along the last axis (instance), or along axis 1 (channel).
+    #[param(default = "instance")]
+    mode: Extent,
+}
+
+impl Operator for SoftmaxActivation {
+    fn infer(&self, facts: &mut Facts<'_>) -> Result<()> {
+        facts.all_alike()?;
+        facts.require_float(In(0))?;
+        require_axes(facts, if self.mode == Extent::Channel { 2 } else { 1 })
+    }
+
+    fn lower<'b>(&self, call: &Call<'b, '_>) -> Result<Values<'b>> {
+        let [data] = call.take();
+        let axis = if self.mode == Extent::Channel { 1 } else { data.rank() - 1 };
+        Ok(values![softmax(data.widen(), axis).cast(data.dtype())])
+    }
+}
+
 fn row(name: &'static str, inputs: &'static [&'static str], doc: &'static str, formula: Formula) -> OpDef {
     OpDef::family(name, inputs, doc, move |params| Softmax(params, formula))
 }
@@ -89,5 +119,6 @@ pub(crate) fn rows() -> Vec<OpDef> {
         row("softmax", &["data", "length"], "exp(x) / sum(exp(x)) along an axis.", softmax),
         row("softmin", &["data"], "The softmax of -x.", |x, axis| softmax(-x, axis)),
         row("log_softmax", &["data"], "The logarithm of the softmax, computed stably.", log_softmax),
+        OpDef::of::<SoftmaxActivation>("SoftmaxActivation", &["data"]),
     ]
 }

@@ -1,4 +1,4 @@
-//! What convolution and pooling share: the order of an image's axes, and sliding windows.
+//! What layers share: the order of their data's axes, sliding windows and padding.
 
 use mxrs_core::prelude::*;
 
@@ -104,4 +104,21 @@ pub(crate) fn slack(window: &Window, axis: usize, length: usize) -> Result<usize
     let (padded, extent) = (length + 2 * window.padding[axis], extent(window, axis));
     ensure!(extent <= padded, "the kernel covers {extent} positions, but the padded input has only {padded}");
     Ok(padded - extent)
+}
+
+/// `x` with zeros added at both ends of an axis.
+pub(crate) fn zero_padded(x: Value<'_>, axis: usize, before: usize, after: usize) -> Value<'_> {
+    let zeros = |count| x.builder().full(0, &TensorType::new(x.dtype(), x.shape().with(axis, count)));
+    Value::concat(&[zeros(before), x, zeros(after)], axis)
+}
+
+/// Refuses a first input with fewer axes than this.
+pub(crate) fn require_axes(facts: &Facts<'_>, least: usize) -> Result<()> {
+    ensure!(
+        facts.rank(In(0)).is_none_or(|rank| rank >= least),
+        "{} has shape {}, but must have at least {least} axes",
+        facts.name(In(0)),
+        facts.shape(In(0))
+    );
+    Ok(())
 }

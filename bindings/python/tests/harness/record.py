@@ -36,6 +36,7 @@ class Call:
     out: Optional[Input] = None
     failure: Optional[Failure] = None
     asks_for_numpy_shapes: bool = False
+    skips_wrapper: bool = False
 
     # What it is compared with.
     reason: Optional[str] = None
@@ -64,6 +65,10 @@ class Call:
     def in_numpy_shapes(self):
         """Runs under `mx.np_shape`, as calls with empty or scalar inputs always do."""
         return replace(self, asks_for_numpy_shapes=True)
+
+    def by_position(self):
+        """Hands its inputs straight to the library, when the generated wrapper would misname them."""
+        return replace(self, skips_wrapper=True)
 
     def fails(self, message, kind=mx.MXNetError, deferred=False):
         """Is refused with `message` in the error: by the call, or if `deferred` by a wait."""

@@ -54,5 +54,15 @@ def symbol_function(name):
     return mx.sym.register._make_symbol_function(handle(name), name, name)
 
 
+def invoke_by_position(name, inputs, params, out):
+    arguments = inputs, list(params), list(params.values()), out
+    return mx._ctypes.ndarray._imperative_invoke(handle(name).value, *arguments, False, False)
+
+
+def compose_by_position(name, inputs, params, node_name):
+    arguments = inputs, None, list(params), list(params.values()), node_name
+    return mx._ctypes.symbol._symbol_creator(handle(name).value, *arguments, False, False)
+
+
 def invoke_without_arguments(name):
     return mx._ctypes.ndarray._imperative_invoke(handle(name).value, [], [], [], None, False, False)

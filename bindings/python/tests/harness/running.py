@@ -6,7 +6,7 @@ What a run leaves behind is a dictionary of NumPy arrays: "output 0", "input 0",
 import mxnet as mx
 import numpy as np
 
-from .registry import eager_function, symbol_function
+from .registry import compose_by_position, eager_function, invoke_by_position, symbol_function
 
 SEED = 7
 #: What an array holds before it is overwritten, or added to.
@@ -38,6 +38,8 @@ def heads_for(outputs):
 def eagerly(call, inputs, out=None):
     if out is None and call.out is not None:
         out = ndarray(call.out.draw(len(inputs)))
+    if call.skips_wrapper:
+        return invoke_by_position(call.operator, inputs, call.params, out)
     return eager_function(call.operator)(*inputs, out=out, **call.params)
 
 
@@ -50,6 +52,8 @@ def variables(call):
 
 
 def compose(call, inputs):
+    if call.skips_wrapper:
+        return compose_by_position(call.operator, inputs, call.params, "op")
     return symbol_function(call.operator)(*inputs, name="op", **call.params)
 
 
