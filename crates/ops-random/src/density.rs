@@ -123,13 +123,13 @@ pub(crate) fn rows() -> Vec<OpDef> {
         density(
             "_random_pdf_generalized_negative_binomial",
             &["sample", "mu", "alpha"],
-            "The probability of counts under negative binomial distributions with mean mu and dispersion alpha.",
+            "The probability of negative binomial counts with mean mu and dispersion alpha.",
             |x, p| negative_binomial(x, 1.0 / p[1], 1.0 / (p[0] * p[1] + 1.0)),
         ),
         OpDef::family(
             "_random_pdf_dirichlet",
             &["sample", "alpha"],
-            "The density of Dirichlet distributions, whose concentrations and samples lie along the last axis.",
+            "The density of Dirichlet distributions over the last axis, with concentrations alpha.",
             move |scale| Density { scale, event_axes: 1, formula: dirichlet },
         ),
     ]

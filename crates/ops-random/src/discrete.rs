@@ -58,13 +58,14 @@ struct Multinomial {
     dtype: DType,
 }
 
-/// For each number from [0, 1), the position whose share of the weights it falls in.
-fn choose(weights: &[f64], uniforms: &[f64], chosen: &mut [i64]) -> Result<()> {
-    let (mut total, mut ends) = (0.0, Vec::with_capacity(weights.len()));
-    for &weight in weights {
+/// For each number from [0, 1), the position whose share of the weights it falls in. `ends` is scratch space
+/// as long as the weights.
+fn choose(weights: &[f32], uniforms: &[f64], ends: &mut [f64], chosen: &mut [i64]) -> Result<()> {
+    let mut total = 0.0;
+    for (&weight, end) in weights.iter().zip(&mut *ends) {
         ensure!(weight >= 0.0, "a probability is {weight}, but must be at least 0");
-        total += weight;
-        ends.push(total);
+        total += f64::from(weight);
+        *end = total;
     }
     ensure!(total > 0.0 && total.is_finite(), "the probabilities add up to {total}, not to 1");
     for (position, uniform) in chosen.iter_mut().zip(uniforms) {
@@ -102,11 +103,19 @@ impl Operator for Multinomial {
         let weights = data.as_matrix(data.rank() - 1);
         let (outcomes, draws) = (weights.dim(1), shape.elements() / weights.dim(0));
         let matrix = |dtype| TensorType::new(dtype, [weights.dim(0), draws]);
-        let inputs = [weights.cast(DType::F64), call.random(Distribution::Uniform, &matrix(DType::F64))];
+        let inputs = [weights.cast(DType::F32), call.random(Distribution::Uniform, &matrix(DType::F64))];
         let chosen = call.host(&inputs, &[matrix(DType::I64)], move |host| {
-            let inputs = host.input(0).chunks(outcomes).zip(host.input(1).chunks(draws));
-            let rows = inputs.zip(host.output(0).chunks_mut(draws));
-            host.for_each(rows, |((weights, uniforms), chosen)| choose(weights, uniforms, chosen))
+            let rows = seeded::ELEMENTS_PER_TASK.div_ceil(outcomes + draws);
+            let inputs = host.input(0).chunks(rows * outcomes).zip(host.input(1).chunks(rows * draws));
+            let tasks = inputs.zip(host.output(0).chunks_mut(rows * draws));
+            host.for_each(tasks, |((weights, uniforms), chosen)| {
+                let mut ends = vec![0.0; outcomes];
+                let mut rows =
+                    weights.chunks(outcomes).zip(uniforms.chunks(draws)).zip(chosen.chunks_mut(draws));
+                rows.try_for_each(|((weights, uniforms), chosen)| {
+                    choose(weights, uniforms, &mut ends, chosen)
+                })
+            })
         })[0];
         let mut results = values![chosen.cast(self.dtype)];
         if self.get_prob {

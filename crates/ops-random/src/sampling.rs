@@ -1,4 +1,4 @@
-//! The three operators that sample each distribution: to a shape, like an array, and from arrays of parameters.
+//! Each distribution's three samplers: to a shape, like an array, and from arrays of parameters.
 
 use std::marker::PhantomData;
 

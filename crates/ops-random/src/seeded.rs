@@ -7,7 +7,7 @@ use mxrs_core::prelude::*;
 use rand::SeedableRng;
 pub(crate) use rand::rngs::Xoshiro256PlusPlus as Generator;
 
-const ELEMENTS_PER_TASK: usize = 4096;
+pub(crate) const ELEMENTS_PER_TASK: usize = 4096;
 
 pub(crate) fn seeds<'b>(call: &Call<'b, '_>, tasks: usize) -> Value<'b> {
     call.random(Distribution::Uniform, &TensorType::new(DType::F64, [tasks]))

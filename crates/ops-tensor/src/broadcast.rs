@@ -115,6 +115,8 @@ impl Tile {
 impl Operator for Tile {
     fn infer(&self, facts: &mut Facts<'_>) -> Result<()> {
         facts.one_dtype()?;
+        let is_allowed = facts.numpy_shape() || !self.reps.contains(&0);
+        ensure!(is_allowed, "reps is {:?}, but its entries must be positive", self.reps);
         let Some(dims) = facts.dims(In(0)) else { return Ok(()) };
         let tiled =
             self.aligned(&dims, Some(1)).into_iter().map(|(count, dim)| Some(count.saturating_mul(dim?)));

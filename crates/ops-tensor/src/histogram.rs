@@ -12,11 +12,16 @@ struct Histogram {
     range: Option<Vec<f64>>,
 }
 
-/// `count + 1` evenly spaced edges, in `F64`.
-fn even_edges<'b>(call: &Call<'b, '_>, count: usize, low: f64, high: f64) -> Value<'b> {
+/// `count + 1` evenly spaced edges, and the bin of each element that lies within them.
+fn even_bins(x: Value<'_>, count: usize, low: f64, high: f64) -> (Value<'_>, Value<'_>) {
     let (low, high) = if low == high { (low - 0.5, high + 0.5) } else { (low, high) };
-    let steps = call.positions(&[count + 1].into(), 0).cast(DType::F64);
-    (steps * high + (count as f64 - steps) * low) / count as f64
+    let (steps, count) = (x.builder().positions(&[count + 1].into(), 0).cast(DType::F64), count as f64);
+    let edges = ((steps * high + (count - steps) * low) / count).cast(x.dtype());
+    let guess =
+        ((x.cast(DType::F64) - low) * (count / (high - low))).clamp(0.0, count - 1.0).cast(DType::I64);
+    // Rounding may have put an element on the other side of an edge.
+    let reaches = |edge| edges.gather(0, edge).less_equal(x).cast(DType::I64);
+    (edges, (guess - 1.0 + reaches(guess) + reaches(guess + 1.0)).clamp(0.0, count - 1.0))
 }
 
 /// The last of the first `count` edges that each element reaches, by a binary search.
@@ -56,13 +61,13 @@ impl Operator for Histogram {
 
     fn lower<'b>(&self, call: &Call<'b, '_>) -> Result<Values<'b>> {
         let (x, count) = (call.inputs[0].flatten(), call.output().shape[0]);
-        let edges = match &self.range {
-            Some(range) => even_edges(call, count, range[0], range[1]).cast(x.dtype()),
-            None => call.inputs[1],
+        let (edges, bins) = match &self.range {
+            Some(range) => even_bins(x, count, range[0], range[1]),
+            None => (call.inputs[1], bin_of(x, call.inputs[1], count)),
         };
         let edge = |position| edges.slice_axis(0, position..position + 1);
         let is_inside = (x.greater_equal(edge(0)) * x.less_equal(edge(count))).cast(DType::I64);
-        Ok(values![call.full(0, call.output()).scatter(0, bin_of(x, edges, count), is_inside, true), edges])
+        Ok(values![call.full(0, call.output()).scatter(0, bins, is_inside, true), edges])
     }
 }
 

@@ -104,10 +104,13 @@ impl Operator for SetValue {
     }
 }
 
-/// 0, 1, 2 and so on, each `repeat` times, as many as the output has elements.
-fn repeated_positions<'b>(call: &Call<'b, '_>, repeat: usize) -> Value<'b> {
-    let positions = call.positions(&[call.output().shape.elements()].into(), 0);
-    if repeat > 1 { positions / repeat as f64 } else { positions }
+/// Fills the output with `start`, `start + step` and so on, each `repeat` times. Both come in the output's
+/// arithmetic type: as in NumPy, a range of integers drops their fractions first.
+fn progression<'b>(call: &Call<'b, '_>, [start, step]: [Value<'b>; 2], repeat: usize) -> Values<'b> {
+    let TensorType { dtype, shape } = call.output();
+    let positions = call.positions(&[shape.elements()].into(), 0);
+    let steps = if repeat > 1 { positions / repeat as f64 } else { positions };
+    values![(start + steps.cast(step.dtype()) * step).cast(*dtype).reshape(shape.clone())]
 }
 
 /// Evenly spaced numbers from `start` up to, but not including, `stop`.
@@ -169,18 +172,8 @@ impl Operator for Arange {
     }
 
     fn lower<'b>(&self, call: &Call<'b, '_>) -> Result<Values<'b>> {
-        let (start, _) = self.range();
-        let is_whole = |number: Number| number.to_f64().fract() == 0.0;
-        let dtype = if !self.dtype.is_float() && is_whole(start) && is_whole(self.step) {
-            DType::I64
-        } else {
-            DType::F64
-        };
-        let steps = repeated_positions(call, self.repeat);
-        Ok(values![
-            (steps.cast(dtype) * call.constant(self.step, dtype) + call.constant(start, dtype))
-                .cast(self.dtype)
-        ])
+        let terms = [self.range().0, self.step].map(|term| call.constant(term, self.dtype.arithmetic()));
+        Ok(progression(call, terms, self.repeat))
     }
 }
 
@@ -219,11 +212,8 @@ impl Operator for ArangeLike {
     }
 
     fn lower<'b>(&self, call: &Call<'b, '_>) -> Result<Values<'b>> {
-        let TensorType { dtype, shape } = call.output();
-        let exact = if dtype.is_float() { DType::F64 } else { DType::I64 };
-        let steps = repeated_positions(call, self.repeat).cast(exact);
-        let numbers = steps * call.scalar(self.step, exact) + call.scalar(self.start, exact);
-        Ok(values![numbers.cast(*dtype).reshape(shape.clone())])
+        let terms = [self.start, self.step].map(|term| call.scalar(term, call.output().dtype.arithmetic()));
+        Ok(progression(call, terms, self.repeat))
     }
 }
 

@@ -35,6 +35,7 @@ record(
     call(start=1, stop=4, step=0.25, dtype="float64"),
     call(start=0, stop=1, step=0.1, dtype="float32"),
     call(start=9, stop=-3, step=-4, dtype="int32"),
+    call(start=1.3, stop=9, step=1.7, dtype="int32"),
     call(start=2, stop=5, repeat=3, dtype="int64"),
     call(start=0, stop=5, step=0, dtype="float32").fails("step must not be zero"),
     call(start=5, stop=0, dtype="float32").fails("never lead from 5 to 0"),

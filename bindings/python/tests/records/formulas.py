@@ -74,6 +74,7 @@ record(
     call(array([1]), array([np.inf]))
     .in_numpy_shapes()
     .like_numpy("the original finds everything close to infinity", lambda a, b: np.uint8(0)),
+    call(floats(0), floats(0)).like_numpy("nothing differs", lambda a, b: np.uint8(1)),
     call(floats(3), floats(4)).fails("but must have"),
     differentiable=[],
 )

@@ -124,6 +124,7 @@ record(
 
 record(
     "tile",
+    call(floats(2, 2), reps=(1, 0)).fails("must be positive"),
     call(floats(2, 3), reps=(2, 3)),
     call(floats(2, 3, dtype="float64"), reps=2),
     call(floats(3), reps=(2, 1, 2)),
