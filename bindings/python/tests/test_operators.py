@@ -212,3 +212,18 @@ def test_every_instruction_set(instruction_set, reference):
                     assert_follows_reference(observed, reference, call, training, grad_req)
                 except AssertionError as error:
                     raise AssertionError(f"{call} differs") from error
+
+
+def gradients_of_an_integer_remainder():
+    leaves = [mx.nd.array([7, 9]), mx.nd.array([2, 4])]
+    for leaf in leaves:
+        leaf.attach_grad()
+    with mx.autograd.record():
+        remainder = leaves[0].astype("int32") % leaves[1].astype("int32")
+    remainder.backward()
+    return [leaf.grad.asnumpy().tolist() for leaf in leaves]
+
+
+def test_an_integer_remainder_has_no_gradient(original):
+    """Records differentiate floats alone."""
+    assert gradients_of_an_integer_remainder() == original(gradients_of_an_integer_remainder)

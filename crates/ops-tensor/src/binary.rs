@@ -98,6 +98,12 @@ impl Operator for AddN {
     }
 }
 
+/// Integers pass gradients on, as in MXNet, but not through a remainder.
+fn modulo<'b>(a: Value<'b>, b: Value<'b>) -> Value<'b> {
+    let remainder = a.binary(BinaryOp::Mod, b);
+    if a.dtype().is_float() { remainder } else { remainder.stop_gradient() }
+}
+
 fn truth(x: Value<'_>) -> Value<'_> {
     x.not_equal(0.0)
 }
@@ -109,7 +115,7 @@ const ARITHMETIC: [([&str; 3], &str, Formula); 18] = [
     (["elemwise_sub", "broadcast_sub", "_minus_scalar"], "a - b.", |a, b| a - b),
     (["elemwise_mul", "broadcast_mul", "_mul_scalar"], "a * b.", |a, b| a * b),
     (["elemwise_div", "broadcast_div", "_div_scalar"], "a / b; integers round towards zero.", |a, b| a / b),
-    (["_mod", "broadcast_mod", "_mod_scalar"], "a modulo b, with b's sign.", |a, b| a.binary(BinaryOp::Mod, b)),
+    (["_mod", "broadcast_mod", "_mod_scalar"], "a modulo b, with b's sign.", modulo),
     (["_power", "broadcast_power", "_power_scalar"], "a to the power b.", |a, b| a.pow(b)),
     (["_maximum", "broadcast_maximum", "_maximum_scalar"], "The larger of a and b.", |a, b| a.maximum(b)),
     (["_minimum", "broadcast_minimum", "_minimum_scalar"], "The smaller of a and b.", |a, b| a.minimum(b)),
@@ -141,7 +147,7 @@ pub(crate) fn rows() -> Vec<OpDef> {
         same_shape("_grad_add", "a + b.", |a, b| a + b),
         with_scalar("_rminus_scalar", "scalar - data.", |a, b| b - a),
         with_scalar("_rdiv_scalar", "scalar / data.", |a, b| b / a),
-        with_scalar("_rmod_scalar", "scalar modulo data.", |a, b| b.binary(BinaryOp::Mod, a)),
+        with_scalar("_rmod_scalar", "scalar modulo data.", |a, b| modulo(b, a)),
         with_scalar("_rpower_scalar", "scalar to the power data.", |a, b| b.pow(a)),
     ];
     for ([plain, broadcasting, scalar], doc, formula) in ARITHMETIC {

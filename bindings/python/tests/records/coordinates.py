@@ -31,13 +31,9 @@ record(
 )
 
 
-def filled(matrix, elements, columns):
-    return np.where(columns[:, None] == np.arange(matrix.shape[1]), elements[:, None], matrix)
-
-
 record(
     "fill_element_0index",
-    call(floats(3, 4), floats(3), array([3, 0, 1])).like_numpy("the original needs out=", filled),
+    call(floats(3, 4), floats(3), array([3, 0, 1])).gradients_by_differences("the original has none"),
     call(floats(3, 4), floats(3), array([3, 0, 1])).into(floats(3, 4)),
     call(floats(1, 4), floats(1), array([4])).fails("4", IndexError, deferred=True),
     call(floats(3, 4), floats(2), floats(3)).fails("but must have"),
