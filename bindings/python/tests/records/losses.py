@@ -80,7 +80,7 @@ record(
     call(floats(4, 9), normalization="valid", valid_thresh=0.5),
     call(floats(4, dtype="float64"), normalization="valid", valid_thresh=9),
     call(floats(9, dtype="float16"), grad_scale=0.5),
-    call(floats(0, 3)).like_numpy("the original crashes", np.copy),
+    call(floats(0, 3)).like_numpy("an empty batch gives an empty result", np.copy),
     call(ints(3)).fails("must be a float"),
     loss=True,
 )
@@ -140,7 +140,7 @@ record(
         blank_label="last",
     ),
     call(floats(2, 1, 3), array([[1, 1]])).like_numpy(
-        "for a sequence that is too short the original leaves the gradient unset",
+        "a sequence that is too short for its labels has loss zero, and no gradient",
         lambda *_: np.zeros(1, "float32"),
     ),
     call(floats(7, 3, 4, dtype="float16"), array(LABELS)).widened(FLOAT32_ONLY),
@@ -164,7 +164,7 @@ def hawkes(marks):
 record(
     "_contrib_hawkesll",
     hawkes([[0, 2, 2, 1], [1, 1, 7, 7]]).gradients_by_differences(
-        "the original's gradient ignores the final state, and does not reach the first"
+        "the original's gradient ignores the final state, and reaches the first three inputs alone"
     ),
     hawkes([[0, 3, 2, 1], [1, 1, 0, 0]]).fails("number of a process", deferred=True),
     hawkes([[0], [1]]).fails("input 'marks' has shape"),

@@ -138,7 +138,7 @@ def unrolled(x, vector, *states, use_sequence_length=False, state_outputs=False,
 
 
 DEEP = {"num_layers": 2, "bidirectional": True, "state_outputs": True}
-WRONG_GRADIENTS = "the original's gradients are wrong for some deep networks"
+WRONG_GRADIENTS = "without oneDNN the original's gradients are wrong for some deep networks"
 GPU_ONLY = "the original has this on the GPU alone"
 CLIPPED = {"lstm_state_clip_min": -0.5, "lstm_state_clip_max": 0.25}
 
@@ -153,7 +153,7 @@ record(
             rnn(mode, lengths=[4, 0, 2], dtype="float64", **DEEP).like(GPU_ONLY, unrolled),
         ]
     ],
-    rnn("lstm", projection_size=2, **DEEP).like(GPU_ONLY, unrolled),
+    rnn("lstm", projection_size=2, **DEEP).like("the original cannot train it on the CPU", unrolled),
     rnn("lstm", projection_size=2, lengths=[1, 4, 3], state_outputs=True).like(GPU_ONLY, unrolled),
     rnn("lstm", **CLIPPED, **DEEP).like(GPU_ONLY, unrolled),
     rnn("gru", p=1, **DEEP).like("the original's random numbers are its own", unrolled),
