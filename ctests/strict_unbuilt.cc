@@ -29,5 +29,10 @@ int main(int argc, char **argv) {
   const char **names;
   OK(MXListFunctions(&functions, &handles));
   OK(MXNetFuncListGlobalNames(&packed_functions, &names));
-  CHECK(functions == 0 && packed_functions == 0);
+  CHECK(functions == 0 && packed_functions == 5);
+  MXNetFunctionHandle found, missing;
+  OK(MXNetFuncGetGlobal(names[0], &found));
+  OK(MXNetFuncGetGlobal("missing", &missing));
+  CHECK(found && !missing);
+  OK(MXNetFuncFree(found));
 }

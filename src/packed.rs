@@ -3,8 +3,10 @@
 #![expect(unused_variables, reason = "unbuilt functions name their arguments for the headers")]
 
 use std::ffi::{c_char, c_int, c_void};
+use std::sync::LazyLock;
 
-use crate::abi::{guard, not_built, output};
+use crate::abi::returns::TextList;
+use crate::abi::{guard, not_built, output, text};
 use crate::dlpack::DLDataType;
 
 /// What an `MXNetValue` holds. Codes 0 to 2 are those of `DLDataTypeCode`.
@@ -52,9 +54,13 @@ pub struct MXNetByteArray {
 pub type MXNetFunctionHandle = *mut c_void;
 pub type MXNetObjectHandle = *mut c_void;
 
-/// Lists the names of the functions.
+/// The frontend defines a Python function for each, and without them would raise `AttributeError`.
+static NAMES: LazyLock<TextList> = LazyLock::new(|| TextList::new(FUNCTIONS));
+const FUNCTIONS: [&str; 5] = ["_ADT", "_Integer", "_nop", "_npi.tensordot", "_npi.zeros"];
+
+/// Lists the names of the functions. The list is permanent.
 ///
-/// Limit: no packed function is built, so the list is empty.
+/// Limit: none of them can be called, since `MXNetFuncCall` is not built.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNetFuncListGlobalNames(
     count: *mut c_int,
@@ -63,16 +69,16 @@ pub unsafe extern "C" fn MXNetFuncListGlobalNames(
     guard(|| {
         // SAFETY: by the pointer contract.
         let (count, names) = unsafe { (output(count, "count")?, output(names, "names")?) };
-        count.set(0);
-        names.set(std::ptr::null_mut());
+        count.set(NAMES.count() as c_int);
+        names.set(NAMES.as_ptr());
         Ok(())
     })
 }
 
-/// Frees a function.
+/// Frees a function. Those from `MXNetFuncGetGlobal` are permanent, so it does nothing.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNetFuncFree(func: MXNetFunctionHandle) -> c_int {
-    not_built("MXNetFuncFree")
+    guard(|| Ok(()))
 }
 
 /// Calls a function. Each value has a code from `MXNetTypeCode`.
@@ -88,10 +94,18 @@ pub extern "C" fn MXNetFuncCall(
     not_built("MXNetFuncCall")
 }
 
-/// Finds a function by name.
+/// Finds a function by name, or gives null.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXNetFuncGetGlobal(name: *const c_char, out: *mut MXNetFunctionHandle) -> c_int {
-    not_built("MXNetFuncGetGlobal")
+pub unsafe extern "C" fn MXNetFuncGetGlobal(name: *const c_char, out: *mut MXNetFunctionHandle) -> c_int {
+    guard(|| {
+        // SAFETY: by the pointer contract.
+        let (name, out) = unsafe { (text(name, "name")?, output(out, "out")?) };
+        let position = FUNCTIONS.iter().position(|&function| function == name);
+        out.set(
+            position.map_or(std::ptr::null_mut(), |position| NAMES.as_ptr().wrapping_add(position).cast()),
+        );
+        Ok(())
+    })
 }
 
 /// Frees an object that a function returned.

@@ -115,7 +115,44 @@ def tape_as_symbol():
     return len(symbol.list_arguments()), lists(mx.nd.CachedOp(symbol)(-constant, constant))
 
 
+def constants_stay_off_the_tape():
+    x, total = variable(1, 2), mx.nd.zeros(1)
+    for _ in range(2):
+        with autograd.record():
+            mask = mx.nd.zeros(2)
+            mask[1] = 1
+            mask *= 3
+            loss = (x * mask).sum()
+            total += loss.detach()
+        loss.backward()
+    return lists(total, x.grad)
+
+
+def a_gradient_array_is_read_before_it_is_written():
+    x = variable(1)
+    x.grad[:] = 5
+    with autograd.record():
+        y = x * x.grad + x * 2
+    y.backward()
+    first = lists(x.grad)
+    with autograd.record():
+        heads = [x * 2, x * 3]
+    autograd.backward(heads, [x.grad, x.grad])
+    return first, lists(x.grad)
+
+
+def a_vector_weighs_a_column():
+    x = variable([1], [2])
+    with autograd.record():
+        y = mx.nd.FullyConnected(x, mx.nd.ones((1, 1)), num_hidden=1, no_bias=True)
+    y.backward(mx.nd.array([3, 4]))
+    return lists(x.grad)
+
+
 SCENARIOS = {
+    constants_stay_off_the_tape: [[12], [0, 3]],
+    a_gradient_array_is_read_before_it_is_written: ([[7]], [[35]]),
+    a_vector_weighs_a_column: [[[3], [4]]],
     shared_values: [[6, 170]],
     each_request: ([[63, 128], [84, 256], [0, 0]], [1, 1, 0]),
     views: [[[0, 15], [0, 2], [2, 2]]],

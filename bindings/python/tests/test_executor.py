@@ -80,6 +80,23 @@ def reshaping_shares_memory():
     return [old.arg_arrays[0].asnumpy(), old.outputs[0].asnumpy()[:2]]
 
 
+def backward_leaves_the_outputs_alone():
+    executor = mx.sym.exp(mx.sym.var("a")).simple_bind(mx.cpu(), a=(2,))
+    for _ in range(2):
+        executor.forward(False, a=np.array([1, 2]))
+        executor.arg_arrays[0][:] = 0
+        executor.backward(mx.nd.ones(2))
+    return [executor.outputs[0].asnumpy(), executor.grad_arrays[0].asnumpy()]
+
+
+def a_push_replaces_the_dtype_too():
+    store, out = mx.kv.create("local"), mx.nd.zeros(1, dtype="float64")
+    store.init(0, mx.nd.zeros(1))
+    store.push(0, mx.nd.array([1 + 2**-30], dtype="float64"))
+    store.pull(0, out=out)
+    return [(out.asnumpy() - 1) * 2**30]
+
+
 def context_groups():
     with mx.AttrScope(ctx_group="far"):
         far = mx.sym.var("a") * 2
@@ -97,6 +114,8 @@ def context_groups():
         trainer_on_two_contexts,
         requests_and_repeated_passes,
         reshaping_shares_memory,
+        backward_leaves_the_outputs_alone,
+        a_push_replaces_the_dtype_too,
         context_groups,
     ],
 )

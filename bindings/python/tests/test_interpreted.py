@@ -156,6 +156,16 @@ def test_a_function_gives_its_own_gradient():
     assert x.grad.asnumpy().tolist() == [8, 6]
 
 
+def test_a_callbacks_gradient_refuses_a_second_derivative():
+    x = mx.nd.array([1, 2])
+    x.attach_grad()
+    with autograd.record():
+        y = mx.nd.Custom(x, mx.nd.zeros(1), op_type="scaled_square", scale=1) + x.sin()
+        slope = autograd.grad(y, [x], create_graph=True)[0]
+    with pytest.raises(mx.MXNetError, match="non-differentiable"):
+        slope.backward()
+
+
 def normalise(contexts, layer, hybridize):
     """Forty layers, which is more work than the engine usually queues, on a batch spread over the contexts."""
     rng, net = np.random.RandomState(1), mx.gluon.nn.HybridSequential()

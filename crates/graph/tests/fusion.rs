@@ -93,6 +93,18 @@ fn a_residual_block_is_two_convolutions_and_folds_its_factors_once() {
 }
 
 #[test]
+fn a_large_tensor_is_kept_only_if_it_makes_weights() {
+    let mut layer = Fixture::new(&[&[100, 100], &[100, 100], &[100]], |inputs| {
+        let offsets = inputs[2].broadcast_to(&inputs[0].shape()).exp();
+        (inputs[0] * offsets.reverse(0)).matmul(inputs[1].exp().transpose())
+    });
+    let steady = Steady { inputs: Arc::new([false, true, true]), cache: Arc::default() };
+    layer.function = layer.function.with_steady(steady);
+    let plan = layer.function.plan().unwrap();
+    assert_eq!([(); 2].map(|()| layer.launches(&plan, 3, 7)), ["map map map matmul", "map map matmul"]);
+}
+
+#[test]
 fn an_optimiser_is_one_pass_in_place() {
     let step = Fixture::new(&[&[9], &[9], &[9], &[9]], |inputs| {
         let g = inputs[1] + inputs[0] * 0.1;

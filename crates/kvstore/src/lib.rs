@@ -106,7 +106,9 @@ impl Store {
                 let sum = if arrays.len() == 1 { arrays.remove(0) } else { call("add_n", &arrays, &[])? };
                 match &updater {
                     Some(updater) => updater(key, sum, stored.detach()),
-                    None => stored.copy_from(&sum),
+                    None if stored.tensor_type() == sum.tensor_type() => stored.copy_from(&sum),
+                    None => call("_copy", &[sum], &[])
+                        .map(|copy| drop(lock(&self.values).insert(key.clone(), copy))),
                 }
             })
         })

@@ -5,6 +5,7 @@ use std::any::Any;
 use std::sync::{Arc, Mutex};
 
 use mxrs_core::{Call, Error, Facts, Op, OpDef, Operator, Params, Ports, Result, Values};
+use mxrs_graph::GraphNode;
 
 use crate::{Arrays, NDArray};
 
@@ -47,4 +48,8 @@ pub fn interpreted<P: Params + Interpreter>(name: &'static str, inputs: &'static
 
 pub(crate) fn interpreter_of(op: &Op) -> Option<&dyn Interpreter> {
     op.operator::<Interpreted>().map(|interpreted| &*interpreted.0)
+}
+
+pub(crate) fn is_interpreted(node: &GraphNode) -> bool {
+    node.op.as_deref().and_then(interpreter_of).is_some()
 }

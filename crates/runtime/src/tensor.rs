@@ -23,6 +23,11 @@ impl Region {
         &self.memory.var
     }
 
+    /// The same for all regions of one storage, while it lives.
+    pub(crate) fn id(&self) -> usize {
+        Arc::as_ptr(&self.memory) as usize
+    }
+
     pub(crate) fn buffer(&self) -> Buffer<'_> {
         Buffer { storage: &self.memory.storage, start: self.bytes.start }
     }

@@ -65,14 +65,14 @@ extern "C" {
 #endif // __cplusplus
 
 /**
- * Lists the names of the functions.
+ * Lists the names of the functions. The list is permanent.
  *
- * Limit: no packed function is built, so the list is empty.
+ * Limit: none of them can be called, since `MXNetFuncCall` is not built.
  */
 MXNET_DLL int MXNetFuncListGlobalNames(int *count, const char ***names);
 
 /**
- * Frees a function.
+ * Frees a function. Those from `MXNetFuncGetGlobal` are permanent, so it does nothing.
  */
 MXNET_DLL int MXNetFuncFree(MXNetFunctionHandle func);
 
@@ -88,7 +88,7 @@ int MXNetFuncCall(MXNetFunctionHandle func,
                   int *ret_type_code);
 
 /**
- * Finds a function by name.
+ * Finds a function by name, or gives null.
  */
 MXNET_DLL int MXNetFuncGetGlobal(const char *name, MXNetFunctionHandle *out);
 

@@ -43,10 +43,17 @@ pub(super) struct Derived {
     /// Absent when an input is packed as it is.
     plan: Option<Plan>,
     packer: Option<Packer>,
-    cached: Mutex<Option<(Stamps, Arc<Storage>)>>,
+    /// By device, since each has parameters of its own.
+    cached: Mutex<FxHashMap<i32, (Stamps, Arc<Storage>)>>,
 }
 
-/// Which values depend on a steady input, and on nothing that varies.
+/// A derived tensor with more elements is kept only if it makes weights. Any other may well have the batch's
+/// size, and so differ for each shape.
+const LARGEST_KEPT: usize = 1 << 13;
+/// Each derived tensor has a plan of its own, so a long chain of them would be quadratic.
+const LONGEST_RECIPE: usize = 256;
+
+/// The steady inputs, and the values worth keeping that depend on them and on nothing that varies.
 pub(super) fn find_steady(program: &Program, steady: Option<&Steady>) -> Vec<bool> {
     #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
     enum Change {
@@ -58,15 +65,30 @@ pub(super) fn find_steady(program: &Program, steady: Option<&Steady>) -> Vec<boo
         steady.is_some_and(|steady| steady.inputs[input])
             && program.updates.iter().all(|update| update.0 != input)
     };
-    let mut changes = Vec::with_capacity(program.instrs.len());
+    let (mut changes, mut lengths) = (Vec::new(), Vec::<usize>::new());
     for instr in &program.instrs {
+        let length = instr.operands.iter().fold(1usize, |sum, &operand| sum.saturating_add(lengths[operand]));
+        lengths.push(length);
         changes.push(match instr.prim {
             Prim::Input(index) if is_steady(index) => Change::Seldom,
             Prim::Input(_) | Prim::Scalar(_) | Prim::Random(_) => Change::Always,
+            _ if length > LONGEST_RECIPE => Change::Always,
             _ => instr.operands.iter().map(|&operand| changes[operand]).max().unwrap_or(Change::Never),
         });
     }
-    changes.into_iter().map(|change| change == Change::Seldom).collect()
+
+    let (mut kept, mut is_weight) = (vec![false; changes.len()], vec![false; changes.len()]);
+    for (id, instr) in program.instrs.iter().enumerate().rev() {
+        match instr.prim {
+            Prim::MatMul(_) | Prim::Conv(..) => is_weight[instr.operands[1]] = true,
+            _ if instr.prim.is_view() => is_weight[instr.operands[0]] |= is_weight[id],
+            _ => {}
+        }
+        let is_worth_keeping =
+            is_weight[id] || instr.operands.is_empty() || instr.result.shape.elements() <= LARGEST_KEPT;
+        kept[id] = changes[id] == Change::Seldom && is_worth_keeping;
+    }
+    kept
 }
 
 /// Collects the derived tensors of one plan.
@@ -143,12 +165,14 @@ impl Derived {
         let stamps: Option<Stamps> =
             sources.iter().map(|source| Some((source.storage.stamp()?, source.start))).collect();
         let mut cached = lock(&self.cached);
-        if let Some((_, storage)) = cached.as_ref().filter(|(known, _)| Some(known) == stamps.as_ref()) {
+        if let Some((_, storage)) =
+            cached.get(&launch.device_id).filter(|(known, _)| Some(known) == stamps.as_ref())
+        {
             return Ok(storage.clone());
         }
-        *cached = None;
+        cached.remove(&launch.device_id);
         let storage = Arc::new(self.compute(&Launch { inputs: &sources, ..*launch })?);
-        *cached = stamps.map(|stamps| (stamps, storage.clone()));
+        cached.extend(stamps.map(|stamps| (launch.device_id, (stamps, storage.clone()))));
         Ok(storage)
     }
 
@@ -176,7 +200,7 @@ fn release_when_memory_is_short(derived: &Arc<Derived>) {
         add_cache_releaser(|| {
             for derived in lock(&ALL).iter().filter_map(Weak::upgrade) {
                 if let Ok(mut cached) = derived.cached.try_lock() {
-                    *cached = None;
+                    cached.clear();
                 }
             }
         });

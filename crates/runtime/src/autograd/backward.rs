@@ -8,6 +8,7 @@ use mxrs_graph::{Derivative, Recordable, Saved};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::GradReq;
+use super::custom::seal;
 use super::tape::{Gradient, Leaf, Node, Origin, Record, Source, SourceKey, history};
 use crate::apply::{Application, Arrays, run_plan};
 use crate::builtin::Builtin;
@@ -47,8 +48,9 @@ pub fn gradients(
     let sources: Vec<Source> = variables.iter().enumerate().map(source_of).collect::<Result<_>>()?;
     let sums = Pass { options, stores: false, sums: FxHashMap::default() }.run(heads, &sources)?;
     // A sum may be a head's gradient, or be asked for twice; the caller gets arrays of its own.
-    let mut taken: FxHashSet<_> = heads.iter().flat_map(|(_, gradient)| gradient).map(Arc::as_ptr).collect();
-    let own = |sum: &Arc<NDArray>| match taken.insert(Arc::as_ptr(sum)) {
+    let given = heads.iter().flat_map(|(_, gradient)| gradient).flat_map(|gradient| gradient.tensor());
+    let mut taken: FxHashSet<_> = given.map(|tensor| tensor.region.id()).collect();
+    let own = |sum: &Arc<NDArray>| match taken.insert(sum.tensor()?.region.id()) {
         true => Ok(sum.clone()),
         false => Builtin::Convert(sum.tensor()?.ty.dtype).apply(
             std::slice::from_ref(sum),
@@ -78,6 +80,17 @@ impl Pass {
             bail!("cannot differentiate with respect to variable {index}: the outputs do not depend on it");
         }
 
+        // If the pass itself reads a gradient array, as in `x * x.grad`, all are written at its end.
+        let saved = nodes.iter().flat_map(|(_, record)| record).flat_map(|record| &record.saved);
+        let mut read = saved.chain(given.iter().flatten().flat_map(|gradient| gradient.tensor()));
+        let written: FxHashSet<_> = leaves
+            .values()
+            .flat_map(|leaf| leaf.gradient.tensor())
+            .map(|tensor| tensor.region.id())
+            .collect();
+        let stores_late = self.stores && read.any(|tensor| written.contains(&tensor.region.id()));
+        self.stores &= !stores_late;
+
         let seeds = heads.iter().zip(given).zip(&sources).filter(|(_, source)| source.needs_gradient());
         for (((array, _), given), source) in seeds {
             let tensor = array.tensor()?;
@@ -87,9 +100,12 @@ impl Pass {
         while let Some((node, record)) = nodes.pop() {
             match record.as_ref().and_then(|record| Some((record, record.gradient.as_ref()?))) {
                 Some((record, Gradient::Planned(derivative))) => self.step(&node, record, derivative)?,
-                Some((record, Gradient::Custom(pullback, types))) => {
-                    let seeds = self.seeds(&node, record, types.iter().cloned())?;
-                    let results = settings::with(false, self.options.training, || pullback(&seeds))?;
+                Some((record, Gradient::Custom { pullback, outputs, is_transparent })) => {
+                    let seeds = self.seeds(&node, record, outputs.iter().cloned())?;
+                    let mut results = settings::with(false, self.options.training, || pullback(&seeds))?;
+                    if self.options.create_graph && !is_transparent {
+                        results = seal(&results, &record.inputs, &seeds)?;
+                    }
                     let mut wanted =
                         record.inputs.iter().zip(results).filter(|(source, _)| source.needs_gradient());
                     wanted.try_for_each(|(source, result)| self.add(source, result))?;
@@ -98,6 +114,13 @@ impl Pass {
             }
             if !self.options.retain_graph {
                 node.release();
+            }
+        }
+        if stores_late {
+            let sums = std::mem::take(&mut self.sums);
+            self.stores = true;
+            for (key, sum) in sums {
+                self.add(&Source::Leaf(leaves[&key].clone()), sum)?;
             }
         }
         if self.stores {
@@ -210,6 +233,9 @@ fn check_head((array, gradient): &Head) -> Result<(Source, Option<Arc<NDArray>>)
     else {
         return Ok((source, gradient.clone()));
     };
+    if given.ty.dtype == ty.dtype && given.ty.bytes() == ty.bytes() {
+        return Ok((source, Some(NDArray::of(given.part(0, ty.clone()), None))));
+    }
     // Scripts pass any array for a loss head, since MXNet never looks at it.
     ensure!(!source.reads_gradient()?, "the gradient for an output of {ty} is an array of {}", given.ty);
     Ok((source, None))

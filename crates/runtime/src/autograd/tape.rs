@@ -46,8 +46,12 @@ pub(crate) struct Record {
 
 pub(crate) enum Gradient {
     Planned(Arc<Derivative>),
-    /// With the types of the outputs.
-    Custom(Arc<Pullback>, Vec<TensorType>),
+    Custom {
+        pullback: Arc<Pullback>,
+        outputs: Vec<TensorType>,
+        /// Whether it only hands on the gradients that it gets, so that they can be differentiated again.
+        is_transparent: bool,
+    },
 }
 
 /// What was called, for turning the tape into a symbol.
@@ -196,6 +200,10 @@ impl<'a> Recording<'a> {
         scalars: ScalarValues,
         context: Context,
     ) -> Result<()> {
+        // As in MXNet, a call on constants alone stays off the tape, so its results may be changed in place.
+        if self.sources.iter().all(Option::is_none) {
+            return Ok(());
+        }
         let as_constant = |input: &NDArray| {
             let (inputs, saved, scalars) = Default::default();
             let record = Record {

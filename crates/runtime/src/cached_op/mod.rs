@@ -11,8 +11,9 @@ use mxrs_graph::{Cache, Graph, Inputs};
 
 use self::compiled::{Compiled, Signature, cache_for, types_of};
 pub use self::monitor::Monitor;
-use self::split::{Split, is_interpreted};
+use self::split::Split;
 use crate::apply::{Arrays, deliver};
+use crate::interpreted::is_interpreted;
 use crate::{NDArray, NodeState};
 
 /// Flags that tune MXNet's own executor, and have no counterpart here.

@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Monitor;
 use super::compiled::Compiled;
-use crate::interpreted::{NodeState, interpreter_of};
+use crate::interpreted::{NodeState, interpreter_of, is_interpreted};
 use crate::{Arrays, NDArray};
 
 pub(super) struct Split {
@@ -25,10 +25,6 @@ struct Piece {
     outputs: Vec<Port>,
     /// The values that nothing needs once this piece has run.
     spent: Vec<Port>,
-}
-
-pub(super) fn is_interpreted(node: &GraphNode) -> bool {
-    node.op.as_deref().and_then(interpreter_of).is_some()
 }
 
 fn ports_of(graph: &Graph, node: usize) -> impl Iterator<Item = Port> + use<> {

@@ -2,6 +2,7 @@
 
 mod bind;
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use mxrs_core::{Context, DType, Fact, Result, TensorType, ensure, lock};
@@ -11,6 +12,7 @@ use rustc_hash::FxHashMap;
 pub use self::bind::{Reshaping, SimpleBind};
 use crate::autograd::{self, BackwardOptions, GradReq};
 use crate::builtin::Builtin;
+use crate::interpreted::is_interpreted;
 use crate::{Arrays, CachedOp, Monitor, NDArray, NodeState, settings};
 
 /// The context of each group of nodes (their `ctx_group` attribute), and that of all the others.
@@ -27,6 +29,10 @@ impl Placement {
     }
 }
 
+fn is_random(node: &GraphNode) -> bool {
+    node.op.as_ref().is_some_and(|op| op.entry().family == "random")
+}
+
 /// The array of one variable, and where its gradient goes.
 #[derive(Clone)]
 pub struct Binding {
@@ -41,6 +47,9 @@ pub struct Executor {
     states: Vec<NodeState>,
     /// Whether every output's type was known at binding, so that each run overwrites the same arrays.
     is_static: bool,
+    /// A pass outside training is not recorded, so that it runs fused, and a backward pass after one repeats it.
+    /// Once that has happened, or if repeating might have effects, every pass is recorded.
+    always_records: AtomicBool,
     last_run: Mutex<Run>,
 }
 
@@ -114,6 +123,7 @@ impl Executor {
                 is_recorded: false,
             }),
             states: graph.nodes.iter().map(|_| NodeState::default()).collect(),
+            always_records: graph.nodes.iter().any(|node| is_interpreted(node) || is_random(node)).into(),
             op: CachedOp::of_layers(graph),
             bindings,
             is_static,
@@ -147,12 +157,8 @@ impl Executor {
         self.bindings.iter().any(|binding| binding.gradient.is_some())
     }
 
-    /// Outside training nothing is kept for a backward pass, which then has to repeat the run.
     pub fn forward(&self, training: bool) -> Result<()> {
-        self.run(training, training && self.has_gradients()).map(drop)
-    }
-
-    fn run(&self, training: bool, is_recorded: bool) -> Result<Arrays> {
+        let is_recorded = self.has_gradients() && (training || self.always_records.load(Ordering::Relaxed));
         // What the last run saved goes first, so that both are never in memory.
         let targets = self.outputs();
         let spent = std::mem::replace(
@@ -160,13 +166,16 @@ impl Executor {
             Run { outputs: targets.clone(), training, is_recorded: false },
         );
         drop(spent);
+        let outputs = self.run(training, is_recorded, self.is_static.then_some(&targets))?;
+        *lock(&self.last_run) = Run { outputs, training, is_recorded };
+        Ok(())
+    }
+
+    fn run(&self, training: bool, is_recorded: bool, targets: Option<&[Arc<NDArray>]>) -> Result<Arrays> {
         let inputs: Vec<_> = self.bindings.iter().map(|binding| binding.array.clone()).collect();
-        let targets = self.is_static.then_some(&targets[..]);
-        let outputs = settings::with(is_recorded, training, || {
+        settings::with(is_recorded, training, || {
             self.op.invoke_with_states(&inputs, targets, Some(&self.states))
-        })?;
-        *lock(&self.last_run) = Run { outputs: outputs.clone(), training, is_recorded };
-        Ok(outputs)
+        })
     }
 
     /// Outputs without a gradient in `head_gradients`, such as losses, get ones.
@@ -175,7 +184,8 @@ impl Executor {
             return Ok(());
         }
         let last = lock(&self.last_run).clone();
-        let outputs = if last.is_recorded { last.outputs } else { self.run(last.training, true)? };
+        self.always_records.fetch_or(!last.is_recorded, Ordering::Relaxed);
+        let outputs = if last.is_recorded { last.outputs } else { self.run(last.training, true, None)? };
         let mut heads = Vec::new();
         for (index, output) in outputs.into_iter().enumerate() {
             let dtype = output.tensor()?.ty.dtype;
