@@ -1,6 +1,7 @@
 # make demo [IMAGE=photo.jpg]   trains a network, classifies a photo, and times it beside the original
 # make test                     runs the linters and the Rust, C and Python tests
 # make bench [WORKLOADS=...]    times this library beside the original
+# make test-models              compares models from GluonCV and GluonTS with the original, on Python 3.11
 # make test-long                runs the Rust tests that need many gigabytes of memory
 #
 # They need Rust, a C and a C++ compiler, and Python 3.9 to 3.11. PYTHON=/path/to/python chooses one.
@@ -12,7 +13,7 @@ ENVIRONMENT := .venv/installed
 # For the shell to expand: the folder may not exist when make starts.
 WHEEL = $$(echo "$(VENV)"/lib/python3*/site-packages/mxnet)
 
-.PHONY: bench build demo test test-long lint test-rust test-abi test-python
+.PHONY: bench build demo test test-long test-models lint test-rust test-abi test-python
 
 build:
 	cargo build --release --locked
@@ -38,6 +39,14 @@ test-rust:
 
 test-long:
 	cargo test --workspace --release --locked -- --ignored --test-threads=1
+
+test-models: build/models/installed build
+	MXNET_LIBRARY_PATH="$(LIBRARY)" build/models/bin/python -m pytest -q bindings/python/tests/published_models.py
+
+build/models/installed: requirements-models.txt
+	$(or $(PYTHON),python3.11) -m venv --clear build/models
+	build/models/bin/pip install --quiet --disable-pip-version-check --no-deps --requirement $<
+	@touch $@
 
 test-abi: $(ENVIRONMENT) build
 	cargo run --package mxrs-headers --locked -- --check

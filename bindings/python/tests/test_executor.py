@@ -132,6 +132,14 @@ def test_inference_follows_weights_that_change():
         assert executor.forward(x=np.ones((9, 3)), fc_weight=np.full((2, 3), weight))[0][0, 0] == 3 * weight
 
 
+def test_a_gradient_array_may_have_another_dtype():
+    gradient = mx.nd.ones(1, dtype="float64")
+    executor = mx.sym.var("x").square().bind(mx.cpu(), [mx.nd.array([3], dtype="float16")], [gradient], "add")
+    executor.forward(True)
+    executor.backward(mx.nd.ones(1))
+    assert gradient.asscalar() == 7
+
+
 def test_binding_names_what_is_wrong():
     total = mx.sym.elemwise_add(mx.sym.var("a"), mx.sym.var("b"), name="total")
     with pytest.raises(RuntimeError, match="variable 'a': the shape cannot be inferred"):

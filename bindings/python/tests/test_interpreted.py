@@ -167,7 +167,7 @@ def test_a_callbacks_gradient_refuses_a_second_derivative():
 
 
 def normalise(contexts, layer, hybridize):
-    """Forty layers, which is more work than the engine usually queues, on a batch spread over the contexts."""
+    """Forty layers, more work than the engine usually queues, on a batch spread over the contexts."""
     rng, net = np.random.RandomState(1), mx.gluon.nn.HybridSequential()
     net.add(*(layer(in_channels=3, momentum=0.5) for _ in range(40)))
     net.initialize(ctx=contexts)

@@ -80,7 +80,8 @@ impl Pass {
             bail!("cannot differentiate with respect to variable {index}: the outputs do not depend on it");
         }
 
-        // If the pass itself reads a gradient array, as in `x * x.grad`, all are written at its end.
+        // If the pass itself reads a gradient array, as in `x * x.grad`, or one has another dtype, all are
+        // written at its end.
         let saved = nodes.iter().flat_map(|(_, record)| record).flat_map(|record| &record.saved);
         let mut read = saved.chain(given.iter().flatten().flat_map(|gradient| gradient.tensor()));
         let written: FxHashSet<_> = leaves
@@ -88,7 +89,9 @@ impl Pass {
             .flat_map(|leaf| leaf.gradient.tensor())
             .map(|tensor| tensor.region.id())
             .collect();
-        let stores_late = self.stores && read.any(|tensor| written.contains(&tensor.region.id()));
+        let converts = leaves.values().any(|leaf| leaf.converts);
+        let stores_late =
+            self.stores && (converts || read.any(|tensor| written.contains(&tensor.region.id())));
         self.stores &= !stores_late;
 
         let seeds = heads.iter().zip(given).zip(&sources).filter(|(_, source)| source.needs_gradient());
@@ -120,7 +123,8 @@ impl Pass {
             let sums = std::mem::take(&mut self.sums);
             self.stores = true;
             for (key, sum) in sums {
-                self.add(&Source::Leaf(leaves[&key].clone()), sum)?;
+                let (leaf, dtype) = (leaves[&key].clone(), leaves[&key].gradient.tensor()?.ty.dtype);
+                self.add(&Source::Leaf(leaf), Builtin::Convert(dtype).apply(&[sum], None, false)?)?;
             }
         }
         if self.stores {

@@ -38,11 +38,12 @@ impl GradReq {
 
 /// Makes an array a leaf of the tape, whose gradient goes to `gradient`.
 pub fn mark_variable(array: &NDArray, gradient: &NDArray, request: GradReq) -> Result<()> {
+    let converts = array.tensor_type().map(|ty| ty.dtype) != gradient.tensor_type().map(|ty| ty.dtype);
     if request != GradReq::Null {
         let (ty, given) = (&array.tensor()?.ty, &gradient.tensor()?.ty);
-        ensure!(ty == given, "an array of {ty} cannot have its gradient in one of {given}");
+        ensure!(ty.shape == given.shape, "an array of {ty} cannot have its gradient in one of {given}");
     }
-    let leaf = Leaf { gradient: gradient.detach(), request, fresh: AtomicBool::new(false) };
+    let leaf = Leaf { gradient: gradient.detach(), request, converts, fresh: AtomicBool::new(false) };
     array.set_source(Source::Leaf(Arc::new(leaf)));
     Ok(())
 }

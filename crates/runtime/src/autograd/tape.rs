@@ -22,6 +22,8 @@ pub(crate) enum Source {
 pub(crate) struct Leaf {
     pub gradient: Arc<NDArray>,
     pub request: GradReq,
+    /// Whether `gradient` has another dtype than the variable.
+    pub converts: bool,
     pub fresh: AtomicBool,
 }
 
