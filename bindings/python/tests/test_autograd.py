@@ -190,11 +190,11 @@ def test_a_second_derivative_sees_the_same_dropout_mask():
     assert lists(first, x.grad) == lists(2 * y, 2 * y)
 
 
-def test_an_in_place_product_keeps_what_its_gradient_needs():
+def test_a_product_into_an_alias_of_its_factor_keeps_what_its_gradient_needs():
     x, factor = variable(1, 2), mx.nd.array([3, 4])
     with autograd.record():
-        factor *= x
-    factor.backward()
+        product = mx.nd.elemwise_mul(factor, x, out=factor.detach())
+    product.backward()
     assert lists(factor, x.grad) == [[3, 8], [3, 4]]
 
 
@@ -211,9 +211,9 @@ def test_misuse_is_explained_and_changes_no_gradient():
     with autograd.record():
         shared = x * x
         first, second = shared * 2, shared * 3
-        for taped in (x, shared):
+        for target in (x, shared, mx.nd.ones(2)):
             with pytest.raises(mx.MXNetError, match="already in a computational graph"):
-                taped += 1
+                target += x
     with pytest.raises(mx.MXNetError, match="do not depend on it"):
         autograd.grad(first, [unrelated])
     with pytest.raises(mx.MXNetError, match=r"\(2,\) is an array of float32 \(3,\)"):

@@ -5,6 +5,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from libraries import ORIGINAL, WITHOUT_ONEDNN, Process
+
+
+@pytest.fixture(scope="module")
+def serial_original():
+    """On its usual engine, the original's BatchNorm races inside a Module."""
+    with Process(ORIGINAL, MXNET_ENGINE_TYPE="NaiveEngine", **WITHOUT_ONEDNN) as process:
+        yield process
+
 
 def classifier(data):
     hidden = mx.sym.FullyConnected(data, num_hidden=6, name="hidden")
@@ -29,7 +38,6 @@ def fit(module, batches):
         module.forward_backward(each)
         module.update()
     module.forward(batches[-1], is_train=False)
-    mx.nd.waitall()
     arguments, auxiliary = module.get_params()
     arrays = [array for _, array in sorted({**arguments, **auxiliary}.items())]
     return [array.asnumpy() for array in arrays + module.get_outputs()]
@@ -119,8 +127,8 @@ def context_groups():
         context_groups,
     ],
 )
-def test_scenario(scenario, original_without_onednn):
-    ours, theirs = scenario(), original_without_onednn(scenario)
+def test_scenario(scenario, serial_original):
+    ours, theirs = scenario(), serial_original(scenario)
     assert len(ours) == len(theirs)
     for found, expected in zip(ours, theirs):
         assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
@@ -130,6 +138,13 @@ def test_inference_follows_weights_that_change():
     executor = mx.sym.FullyConnected(mx.sym.var("x"), num_hidden=2, name="fc").simple_bind(mx.cpu(), x=(9, 3))
     for weight in (1, 2):
         assert executor.forward(x=np.ones((9, 3)), fc_weight=np.full((2, 3), weight))[0][0, 0] == 3 * weight
+
+
+def test_backward_sees_the_dropout_mask_of_an_inference_pass():
+    executor = mx.sym.Dropout(mx.sym.var("x"), mode="always").simple_bind(mx.cpu(), x=(64,))
+    (output,) = executor.forward(False, x=np.ones(64))
+    executor.backward(mx.nd.ones(64))
+    assert executor.grad_arrays[0].asnumpy().tolist() == output.asnumpy().tolist()
 
 
 def test_a_gradient_array_may_have_another_dtype():

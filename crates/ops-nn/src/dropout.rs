@@ -11,7 +11,7 @@ enum When {
 /// Sets random elements to zero, and scales the others up so that the mean stays the same.
 #[derive(Params)]
 struct Dropout {
-    /// The share of elements to drop.
+    /// The share of elements to drop. With 1, the result is NaN.
     #[param(default = 0.5)]
     p: f64,
     /// Whether to drop outside training too.
@@ -49,8 +49,8 @@ impl Operator for Dropout {
         // In single precision throughout, so that a seed keeps the same elements as in MXNet.
         let kept = 1.0 - self.p as f32;
         let draws = call.random(Distribution::Uniform, &mask_type.for_drawing());
-        let gain = if kept > 0.0 { 1.0 / kept } else { 0.0 };
-        let mask = (draws.cast(DType::F32).less_equal(f64::from(kept)) * f64::from(gain)).cast(x.dtype());
+        let mask =
+            (draws.cast(DType::F32).less_equal(f64::from(kept)) * f64::from(1.0 / kept)).cast(x.dtype());
         Ok(values![x * mask, mask])
     }
 }

@@ -36,7 +36,7 @@ impl Application<'_> {
     }
 
     fn run_recorded(self, outputs: &[Arc<NDArray>], origin: Origin) -> Result<()> {
-        autograd::refuse_taped(outputs)?;
+        autograd::refuse_taped(self.inputs, outputs)?;
         let recording = Recording::start(self.function, self.inputs)?;
         let Some(derivative) = recording.derivative() else {
             run_plan(self.function.plan()?, self.inputs, outputs, self.scalars.clone(), self.context)?;
@@ -49,7 +49,7 @@ impl Application<'_> {
             if !targets.any(|target| target.region.overlaps(&tensor.region)) {
                 return Ok(tensor.clone());
             }
-            // As in `a *= x`, the call is about to overwrite what its gradient needs.
+            // Through a view, the call is about to overwrite what its gradient needs.
             Builtin::Convert(tensor.ty.dtype)
                 .apply(std::slice::from_ref(input), None, false)?
                 .tensor()

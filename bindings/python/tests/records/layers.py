@@ -136,7 +136,7 @@ record(
     call(floats(4, 5, 6), p=0.3, axes=(1,)),
     call(floats(99), p=0.4, mode="always"),
     call(floats(9), p=0),
-    call(floats(9), p=1, mode="always").like_numpy("the original gives NaN", np.zeros_like),
+    call(floats(9), p=1, mode="always"),
     call(floats(99, dtype="float64")),
     call(floats(99, dtype="float16")),
     call(floats(3), p=1.5).fails("between 0 and 1"),

@@ -28,7 +28,7 @@ fn record(
     pullback: Arc<Pullback>,
     is_transparent: bool,
 ) -> Result<()> {
-    refuse_taped(outputs)?;
+    refuse_taped(inputs, outputs)?;
     let types = outputs.iter().map(|output| Ok(output.tensor()?.ty.clone())).collect::<Result<_>>()?;
     let context = outputs.first().and_then(|output| output.context()).unwrap_or(Context::CPU);
     let recording =

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use mxrs_core::{Context, OpEntry, Result, ScalarValues, Shape, TensorType, ensure, lock};
+use mxrs_core::{Context, Error, OpEntry, Result, ScalarValues, Shape, TensorType, lock};
 use mxrs_graph::{Derivative, Function, Graph};
 use rustc_hash::FxHashSet;
 
@@ -153,14 +153,22 @@ pub(crate) fn history(heads: &[Source]) -> Vec<(Arc<Node>, Option<Arc<Record>>)>
     found
 }
 
-pub(crate) fn refuse_taped(outputs: &[Arc<NDArray>]) -> Result<()> {
-    ensure!(
-        outputs.iter().all(|output| output.source().is_none()),
-        "cannot write, while recording, into an array that is already in a computational graph: its gradients \
-         would be wrong. Avoid in-place operations (+=, x[i] = y, out=x) inside autograd.record(), or call \
-         backward() first"
-    );
-    Ok(())
+/// Scripts look for MXNet's words in this error.
+fn written_while_recording() -> Error {
+    Error::new(
+        "Inplace operations (+=, -=, x[:]=, etc) are not supported when recording with autograd: the array is \
+         already in a computational graph, whose gradients would be wrong. Write to it after backward(), or outside \
+         autograd.record()",
+    )
+}
+
+/// Refuses outputs that are on the tape, or that this call would put there as its inputs.
+pub(crate) fn refuse_taped(inputs: &[Arc<NDArray>], outputs: &[Arc<NDArray>]) -> Result<()> {
+    let is_taped = |array: &Arc<NDArray>| array.source().is_some();
+    let is_input = |output| inputs.iter().any(|input| Arc::ptr_eq(input, output));
+    let is_refused =
+        outputs.iter().any(is_taped) || (outputs.iter().any(is_input) && inputs.iter().any(is_taped));
+    if is_refused { Err(written_while_recording()) } else { Ok(()) }
 }
 
 /// A call that is being recorded.

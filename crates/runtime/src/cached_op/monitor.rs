@@ -9,6 +9,9 @@ use crate::NDArray;
 /// Takes a value's name, its operator's name unless it is a variable, and the value. No lock is held.
 type Callback = dyn Fn(&str, Option<&str>, Arc<NDArray>) + Send + Sync;
 
+/// The layers whose one input MXNet's monitors number instead of naming it.
+const UNNAMED_INPUT: [&str; 2] = ["Activation", "SoftmaxActivation"];
+
 pub struct Monitor {
     callback: Box<Callback>,
     shows_inputs: bool,
@@ -30,6 +33,7 @@ impl Monitor {
     ) {
         let Some(op) = node.op.as_ref().filter(|_| self.shows_inputs) else { return };
         for (port, name) in node.inputs.iter().zip(&op.ports().inputs) {
+            let name = if UNNAMED_INPUT.contains(&op.name()) { "input0" } else { name };
             if graph.nodes[port.node].op.is_none() {
                 (self.callback)(&graph.nodes[port.node].name, None, value(port).detach());
             }

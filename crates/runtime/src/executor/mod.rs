@@ -5,7 +5,7 @@ mod bind;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use mxrs_core::{Context, DType, Fact, Result, TensorType, ensure, lock};
+use mxrs_core::{Context, DType, Fact, Mode, Prim, Program, Result, TensorType, ensure, lock};
 use mxrs_graph::{Graph, GraphNode, Inputs};
 use rustc_hash::FxHashMap;
 
@@ -29,8 +29,12 @@ impl Placement {
     }
 }
 
-fn is_random(node: &GraphNode) -> bool {
-    node.op.as_ref().is_some_and(|op| op.entry().family == "random")
+/// Whether a pass outside training gives the same results when it is repeated, and has no other effect.
+fn is_repeatable(graph: &Graph, facts: &[Vec<Fact>]) -> bool {
+    let mode = Mode { training: false, numpy_shape: settings::is_numpy_shape() };
+    let draws_nothing =
+        |program: Program| program.instrs.iter().all(|instr| !matches!(instr.prim, Prim::Random(_)));
+    !graph.nodes.iter().any(is_interpreted) && graph.lower(facts, mode).is_ok_and(draws_nothing)
 }
 
 /// The array of one variable, and where its gradient goes.
@@ -47,8 +51,9 @@ pub struct Executor {
     states: Vec<NodeState>,
     /// Whether every output's type was known at binding, so that each run overwrites the same arrays.
     is_static: bool,
+    has_gradients: bool,
     /// A pass outside training is not recorded, so that it runs fused, and a backward pass after one repeats it.
-    /// Once that has happened, or if repeating might have effects, every pass is recorded.
+    /// Once that has happened, or if it cannot be repeated, every pass is recorded.
     always_records: AtomicBool,
     last_run: Mutex<Run>,
 }
@@ -109,6 +114,7 @@ impl Executor {
         let facts = graph.infer_from(&types, graph.blank_facts(), settings::is_numpy_shape())?;
         let output_facts: Vec<&Fact> =
             graph.outputs.iter().map(|port| &facts[port.node][port.output]).collect();
+        let has_gradients = bindings.iter().any(|binding| binding.gradient.is_some());
         let is_static = output_facts.iter().all(|fact| fact.complete().is_ok());
         let outputs = output_facts.iter().zip(&graph.outputs).enumerate().map(|(index, (fact, port))| {
             let ty =
@@ -123,10 +129,11 @@ impl Executor {
                 is_recorded: false,
             }),
             states: graph.nodes.iter().map(|_| NodeState::default()).collect(),
-            always_records: graph.nodes.iter().any(|node| is_interpreted(node) || is_random(node)).into(),
+            always_records: (has_gradients && !is_repeatable(&graph, &facts)).into(),
             op: CachedOp::of_layers(graph),
             bindings,
             is_static,
+            has_gradients,
         })
     }
 
@@ -153,12 +160,8 @@ impl Executor {
         self.op.set_monitor(monitor);
     }
 
-    fn has_gradients(&self) -> bool {
-        self.bindings.iter().any(|binding| binding.gradient.is_some())
-    }
-
     pub fn forward(&self, training: bool) -> Result<()> {
-        let is_recorded = self.has_gradients() && (training || self.always_records.load(Ordering::Relaxed));
+        let is_recorded = self.has_gradients && (training || self.always_records.load(Ordering::Relaxed));
         // What the last run saved goes first, so that both are never in memory.
         let targets = self.outputs();
         let spent = std::mem::replace(
@@ -180,7 +183,7 @@ impl Executor {
 
     /// Outputs without a gradient in `head_gradients`, such as losses, get ones.
     pub fn backward(&self, head_gradients: &[Arc<NDArray>], training: bool) -> Result<()> {
-        if !self.has_gradients() {
+        if !self.has_gradients {
             return Ok(());
         }
         let last = lock(&self.last_run).clone();
