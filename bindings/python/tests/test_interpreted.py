@@ -166,6 +166,13 @@ def test_a_callbacks_gradient_refuses_a_second_derivative():
         slope.backward()
 
 
+def test_all_finite_can_add_to_an_earlier_verdict():
+    verdict = mx.nd.ones(1)
+    for value, expected in [(2, 1), (np.inf, 0), (3, 0)]:
+        mx.nd.multi_all_finite(mx.nd.array([value]), init_output=False, out=verdict)
+        assert verdict.asscalar() == expected
+
+
 def normalise(contexts, layer, hybridize):
     """Forty layers, more work than the engine usually queues, on a batch spread over the contexts."""
     rng, net = np.random.RandomState(1), mx.gluon.nn.HybridSequential()

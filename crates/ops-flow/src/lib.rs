@@ -1,9 +1,10 @@
-//! Operators whose work depends on the data or on other calls: control flow, masks and SyncBatchNorm.
+//! Operators whose work depends on the data or on other calls, such as control flow and SyncBatchNorm.
 
 #![forbid(unsafe_code)]
 
 mod body;
 mod cond;
+mod finite;
 mod foreach;
 mod mask;
 mod sync_batch_norm;
@@ -14,6 +15,8 @@ use mxrs_runtime::interpreted;
 
 pub fn operators() -> Vec<OpDef> {
     vec![
+        interpreted::<finite::AllFinite>("all_finite", &["data"]),
+        interpreted::<finite::MultiAllFinite>("multi_all_finite", &["data"]).variadic(None),
         interpreted::<cond::Cond>("_cond", &["data"]).variadic(Some("num_args")),
         interpreted::<foreach::Foreach>("_foreach", &["data"]).variadic(Some("num_args")),
         interpreted::<while_loop::WhileLoop>("_while_loop", &["data"]).variadic(Some("num_args")),

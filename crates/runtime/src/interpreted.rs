@@ -18,6 +18,11 @@ pub trait Interpreter: Send + Sync + 'static {
         Ok(())
     }
 
+    /// Whether the arrays of `out=`, if any, follow the inputs that [`Self::run`] gets.
+    fn reads_outputs(&self) -> bool {
+        false
+    }
+
     /// A length that depends on the data stays unknown.
     fn infer(&self, facts: &mut Facts<'_>) -> Result<()>;
 

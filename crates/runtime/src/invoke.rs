@@ -121,7 +121,8 @@ impl Request<'_> {
         let count = facts.len();
         facts.resize(op.ports().outputs.len(), Fact::default());
         op.infer(&mut types.iter().map(Fact::from).collect::<Vec<_>>(), &mut facts, self.mode.numpy_shape)?;
-        let mut results = interpreter.run(op, self.inputs, &NodeState::default())?;
+        let read = self.outputs.filter(|_| interpreter.reads_outputs()).unwrap_or_default();
+        let mut results = interpreter.run(op, &[self.inputs, read].concat(), &NodeState::default())?;
         results.truncate(count);
         deliver(results, self.inputs, self.outputs)
     }

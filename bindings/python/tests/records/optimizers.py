@@ -197,3 +197,24 @@ record(
     differentiable=[],
     eager=True,
 )
+
+OVERFLOWED = [array([1, float("inf")]), array([float("nan")], "float16")]
+
+record(
+    "all_finite",
+    call(floats(3, 37)),
+    call(array([6e4, 6e4], "float16")),
+    *map(call, OVERFLOWED),
+    call(floats(3), init_output=False).fails("needs `out`"),
+    call(ints(3)).fails("must be a float"),
+    differentiable=[],
+    eager=True,
+)
+
+record(
+    "multi_all_finite",
+    call(floats(3, 37), floats(2), num_arrays=2),
+    call(floats(3), OVERFLOWED[0], num_arrays=2),
+    differentiable=[],
+    eager=True,
+)
