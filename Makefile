@@ -57,6 +57,8 @@ test-abi: $(ENVIRONMENT) build
 test-python: $(ENVIRONMENT) build
 	MXNET_LIBRARY_PATH="$(LIBRARY)" $(BIN)/pytest -q
 
+include $(wildcard make/*.mk)
+
 # The frontend imports no NumPy after 1.23.5, which has no wheels for Python 3.12 or later.
 $(ENVIRONMENT): requirements.txt
 	@for python in $(or $(PYTHON),python3.11 python3.10 python3.9 python3); do \

@@ -10,10 +10,12 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     let families = [
         crate::custom::operators(),
         mxrs_ops_flow::operators(),
+        mxrs_ops_image::operators(),
         mxrs_ops_linalg::operators(),
         mxrs_ops_nn::operators(),
         mxrs_ops_optim::operators(),
         mxrs_ops_random::operators(),
+        mxrs_ops_sparse::operators(),
         mxrs_ops_tensor::operators(),
         mxrs_ops_vision::operators(),
     ];

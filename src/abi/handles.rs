@@ -11,25 +11,29 @@ use smallvec::SmallVec;
 
 pub type Handle = *mut c_void;
 
-const KIND_BITS: u32 = 3;
+const KIND_BITS: u32 = 6;
 const SLOT_BITS: u32 = 32;
 /// Leaves the sign bit clear, for languages that keep handles in signed integers.
 const LAST_GENERATION: u32 = (1 << (usize::BITS - 1 - SLOT_BITS - KIND_BITS)) - 1;
 
-/// No kind is zero, so an aligned address never passes for a handle.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
-    Array = 1,
+    Array,
     Symbol,
     CachedOp,
     Operator,
     DataIterCreator,
     Executor,
     Store,
+    DataIter,
+    RecordReader,
+    RecordWriter,
+    Predictor,
+    ArrayList,
 }
 
 impl Kind {
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 12] = [
         Self::Array,
         Self::Symbol,
         Self::CachedOp,
@@ -37,6 +41,11 @@ impl Kind {
         Self::DataIterCreator,
         Self::Executor,
         Self::Store,
+        Self::DataIter,
+        Self::RecordReader,
+        Self::RecordWriter,
+        Self::Predictor,
+        Self::ArrayList,
     ];
 
     fn noun(self) -> &'static str {
@@ -48,12 +57,22 @@ impl Kind {
             Self::DataIterCreator => "a kind of data iterator",
             Self::Executor => "an executor",
             Self::Store => "a KVStore",
+            Self::DataIter => "a data iterator",
+            Self::RecordReader => "a RecordIO reader",
+            Self::RecordWriter => "a RecordIO writer",
+            Self::Predictor => "a predictor",
+            Self::ArrayList => "a list of arrays",
         }
+    }
+
+    /// It is odd, so an aligned address never passes for a handle.
+    fn tag(self) -> usize {
+        2 * self as usize + 1
     }
 
     fn pack(self, slot: u32, generation: u32) -> Handle {
         let place = (generation as usize) << SLOT_BITS | slot as usize;
-        std::ptr::without_provenance_mut(place << KIND_BITS | self as usize)
+        std::ptr::without_provenance_mut(place << KIND_BITS | self.tag())
     }
 
     fn unpack(self, handle: Handle) -> Result<(usize, u32)> {
@@ -67,7 +86,7 @@ impl Kind {
     }
 
     fn of(handle: Handle) -> Option<Self> {
-        Self::ALL.into_iter().find(|&kind| kind as usize == handle.addr() % (1 << KIND_BITS))
+        Self::ALL.into_iter().find(|&kind| kind.tag() == handle.addr() % (1 << KIND_BITS))
     }
 
     #[cold]

@@ -1,0 +1,3 @@
+//! Data iterators.
+
+#![forbid(unsafe_code)]

@@ -1,0 +1,3 @@
+//! Decoding and resampling of images.
+
+#![forbid(unsafe_code)]

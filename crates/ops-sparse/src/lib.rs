@@ -1,0 +1,9 @@
+//! Operators on sparse arrays.
+
+#![forbid(unsafe_code)]
+
+use mxrs_core::OpDef;
+
+pub fn operators() -> Vec<OpDef> {
+    Vec::new()
+}
