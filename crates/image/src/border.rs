@@ -13,6 +13,15 @@ pub struct Margins {
     pub right: usize,
 }
 
+impl Margins {
+    pub fn around(self, inner: Size) -> Size {
+        Size {
+            width: inner.width.saturating_add(self.left).saturating_add(self.right),
+            height: inner.height.saturating_add(self.top).saturating_add(self.bottom),
+        }
+    }
+}
+
 /// What fills the margins.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Border<'a, T = u8> {
@@ -43,12 +52,9 @@ impl<T> Border<'_, T> {
 }
 
 pub fn add_border<T: Pod>(source: View<'_, T>, margins: Margins, border: Border<'_, T>) -> Result<Image<T>> {
-    let Margins { top, bottom, left, right } = margins;
+    let Margins { top, left, .. } = margins;
     let (Size { width, height }, channels) = (source.size(), source.channels());
-    let size = Size {
-        width: width.saturating_add(left).saturating_add(right),
-        height: height.saturating_add(top).saturating_add(bottom),
-    };
+    let size = margins.around(source.size());
     let mut image = Image::black(size, channels)?;
     let mut fill = if let Border::Constant(fill) = border { fill.to_vec() } else { Vec::new() };
     fill.resize(channels, T::zeroed());

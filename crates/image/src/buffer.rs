@@ -41,7 +41,8 @@ impl Size {
         Rect { x: 0, y: 0, width: self.width, height: self.height }
     }
 
-    pub(crate) fn samples(self, channels: usize) -> Result<usize> {
+    /// How many an image of this size has. It must have some.
+    pub fn samples(self, channels: usize) -> Result<usize> {
         let samples = self.width.saturating_mul(self.height).saturating_mul(channels);
         ensure!(samples > 0, "an image of {self} pixels and {channels} channels is empty");
         Ok(samples)
@@ -55,7 +56,7 @@ impl Size {
         Ok(())
     }
 
-    pub(crate) fn require_inside(self, rect: Rect) -> Result<()> {
+    pub fn require_inside(self, rect: Rect) -> Result<()> {
         let Rect { x, y, width, height } = rect;
         ensure!(
             x.saturating_add(width) <= self.width && y.saturating_add(height) <= self.height,
