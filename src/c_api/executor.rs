@@ -121,14 +121,25 @@ pub unsafe extern "C" fn MXExecutorSetMonitorCallbackEX(
     callback_handle: *mut c_void,
     monitor_all: CBool,
 ) -> c_int {
-    let state = State::new(callback_handle);
+    // SAFETY: the caller keeps the callback valid for as long as it runs this executor.
+    let monitor = unsafe { monitor(callback, callback_handle, monitor_all) };
+    guard(|| EXECUTORS.get(handle).map(|executor| executor.set_monitor(monitor)))
+}
+
+/// # Safety
+/// The callback must stay valid for as long as the monitor is used.
+pub unsafe fn monitor(
+    callback: ExecutorMonitorCallback,
+    state: *mut c_void,
+    shows_inputs: CBool,
+) -> Option<Monitor> {
+    let state = State::new(state);
     let show = |callback: unsafe extern "C" fn(_, _, _)| {
         move |name: &str, _op_name: Option<&str>, array| {
             let (name, array) = (returns::c_text(name), ARRAYS.insert(array));
-            // SAFETY: the caller keeps the callback valid for as long as it runs this executor.
+            // SAFETY: the maker of this monitor vouched for the callback.
             gate::outside(|| unsafe { callback(name.as_ptr(), array, state.get()) });
         }
     };
-    let monitor = callback.map(|callback| Monitor::new(show(callback), monitor_all != 0));
-    guard(|| EXECUTORS.get(handle).map(|executor| executor.set_monitor(monitor)))
+    callback.map(|callback| Monitor::new(show(callback), shows_inputs != 0))
 }

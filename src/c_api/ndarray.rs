@@ -101,7 +101,7 @@ fn row(index: i64) -> Result<usize> {
 }
 
 /// The size in bytes of an array that has `count` elements.
-fn bytes_of(array: &NDArray, count: usize) -> Result<usize> {
+pub fn bytes_of(array: &NDArray, count: usize) -> Result<usize> {
     let tensor =
         array.tensor_type().ok_or_else(|| Error::new("the array is undefined: it has no data yet"))?;
     let shape = &tensor.shape;

@@ -26,7 +26,7 @@ fn to_saved<'a>(array: &'a NDArray, bytes: &'a [u8]) -> Option<Saved<'a>> {
     Some(Saved { tensor: array.tensor_type()?, context: array.context()?, bytes })
 }
 
-fn from_loaded(loaded: Option<Loaded>) -> Result<Arc<NDArray>> {
+pub fn from_loaded(loaded: Option<Loaded>) -> Result<Arc<NDArray>> {
     match loaded {
         Some(Loaded { tensor, storage }) => NDArray::from_storage(storage, tensor, Context::CPU),
         None => Ok(NDArray::undefined()),

@@ -1,44 +1,90 @@
 //! Arrays in shared memory.
 
-#![expect(unused_variables, reason = "unbuilt functions name their arguments for the headers")]
-
+use std::cell::Cell;
 use std::ffi::c_int;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
+use mxrs_core::{DType, TensorType, ensure};
+use mxrs_runtime::{Export, NDArray};
+
+use super::ndarray::ARRAYS;
 use super::types::NDArrayHandle;
-use crate::abi::not_built;
+use crate::abi::shapes::{Width, decode};
+use crate::abi::{Count, guard, output, slice};
 
-/// The process id and file descriptor by which another process can map an array.
+thread_local! {
+    static LAST_EXPORT: Cell<Option<Export>> = const { Cell::new(None) };
+}
+
+/// The process id, and a file descriptor by which another process can map an array. Send it a duplicate: the
+/// descriptor is the library's, and lasts until the array is freed or this thread calls this function again.
+/// An array that is not in `cpu_shared` memory is copied.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXNDArrayGetSharedMemHandle(
+pub unsafe extern "C" fn MXNDArrayGetSharedMemHandle(
     handle: NDArrayHandle,
     shared_pid: *mut c_int,
     shared_id: *mut c_int,
 ) -> c_int {
-    not_built("MXNDArrayGetSharedMemHandle")
+    guard(|| {
+        // SAFETY: by the pointer contract.
+        let (pid, id) = unsafe { (output(shared_pid, "shared_pid")?, output(shared_id, "shared_id")?) };
+        let export = ARRAYS.get(handle)?.export()?;
+        pid.set(std::process::id() as c_int);
+        id.set(export.as_raw_fd());
+        LAST_EXPORT.set(Some(export));
+        Ok(())
+    })
 }
 
-/// Maps an array that another process shared.
+/// The whole body of a function that maps an array.
+///
+/// # Safety
+/// The pointers keep the pointer contract, and the caller gives up the descriptor.
+unsafe fn import(
+    descriptor: c_int,
+    (shape, ndim): (*const impl Width, impl Count),
+    dtype: c_int,
+    out: *mut NDArrayHandle,
+) -> c_int {
+    guard(|| {
+        // SAFETY: it only reads flags, which nothing but a file in memory has.
+        let is_memory = unsafe { libc::fcntl(descriptor, libc::F_GET_SEALS) } >= 0;
+        ensure!(is_memory, "{descriptor} is not a file descriptor of shared memory");
+        // SAFETY: it is open, and the caller gives it up.
+        let file = unsafe { OwnedFd::from_raw_fd(descriptor) };
+        // SAFETY: by the pointer contract.
+        let (shape, out) = unsafe { (slice(shape, ndim, "shape")?, output(out, "out")?) };
+        let tensor = TensorType::checked(DType::from_code(dtype)?, decode(shape)?)?;
+        out.set(ARRAYS.insert(NDArray::import(file, tensor)?));
+        Ok(())
+    })
+}
+
+/// Maps an array that another process shared. The library closes the descriptor `shared_id`, even if the call
+/// fails, unless it is not one of shared memory.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXNDArrayCreateFromSharedMem(
-    shared_pid: c_int,
+pub unsafe extern "C" fn MXNDArrayCreateFromSharedMem(
+    _shared_pid: c_int,
     shared_id: c_int,
     shape: *const u32,
     ndim: u32,
     dtype: c_int,
     out: *mut NDArrayHandle,
 ) -> c_int {
-    not_built("MXNDArrayCreateFromSharedMem")
+    // SAFETY: passed on.
+    unsafe { import(shared_id, (shape, ndim), dtype, out) }
 }
 
 /// `MXNDArrayCreateFromSharedMem` with signed lengths.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXNDArrayCreateFromSharedMemEx(
-    shared_pid: c_int,
+pub unsafe extern "C" fn MXNDArrayCreateFromSharedMemEx(
+    _shared_pid: c_int,
     shared_id: c_int,
     shape: *const c_int,
     ndim: c_int,
     dtype: c_int,
     out: *mut NDArrayHandle,
 ) -> c_int {
-    not_built("MXNDArrayCreateFromSharedMemEx")
+    // SAFETY: passed on.
+    unsafe { import(shared_id, (shape, ndim), dtype, out) }
 }

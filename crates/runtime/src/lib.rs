@@ -15,7 +15,9 @@ mod interpreted;
 mod invoke;
 mod launch;
 mod peers;
+mod predictor;
 pub mod settings;
+mod shared;
 mod tensor;
 
 pub use apply::Arrays;
@@ -27,3 +29,5 @@ pub use interpreted::{Interpreter, NodeState, interpreted};
 pub use invoke::{call, invoke};
 pub use launch::wait_all;
 pub use peers::Meeting;
+pub use predictor::Predictor;
+pub use shared::Export;

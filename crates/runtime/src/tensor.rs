@@ -55,8 +55,9 @@ pub(crate) struct Tensor {
 
 impl Tensor {
     pub(crate) fn allocate(ty: TensorType, context: Context) -> Result<Self> {
-        let storage =
-            Storage::allocate(ty.bytes()).map_err(|error| error.within(format!("an array of {ty}")))?;
+        let is_shared = context.device == mxrs_core::Device::CpuShared;
+        let allocate = if is_shared { Storage::allocate_shared } else { Storage::allocate };
+        let storage = allocate(ty.bytes()).map_err(|error| error.within(format!("an array of {ty}")))?;
         Ok(Self::over(storage, ty, context))
     }
 

@@ -57,7 +57,7 @@ Devices: 1 cpu, 2 gpu, 3 pinned, 5 shared. Storage types: 0 dense, 1 row-sparse,
     Header {
         path: "mxnet/c_predict_api.h",
         summary: "Running a saved model. A function returns 0, or -1 after which MXGetLastError says why.",
-        sources: &["predict.rs", "c_api/error.rs"],
+        sources: &["predict/create.rs", "predict/run.rs", "predict/array_list.rs", "c_api/error.rs"],
         borrows_from: &["c_api/types.rs"],
         borrowed_unused: &["mx_uint", "mx_float"],
         macros: "\n#define MXNET_DLL",

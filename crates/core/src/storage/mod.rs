@@ -8,6 +8,7 @@
 
 mod block;
 mod pool;
+mod shared;
 
 use std::ops::Range;
 use std::ptr::NonNull;
@@ -29,6 +30,7 @@ pub struct Storage {
 enum Owner {
     Pool(Option<Block>),
     Foreign { _keeps_alive: Box<dyn Send + Sync> },
+    Shared(shared::Mapping),
 }
 
 /// Identifies the contents of a storage: equal stamps mean equal bytes.
