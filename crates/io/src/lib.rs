@@ -4,5 +4,6 @@
 
 mod file;
 pub mod params;
+pub mod recordio;
 
 pub use file::{open_file, read_text, replace_file, write_text};

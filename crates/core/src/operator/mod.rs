@@ -6,6 +6,7 @@ mod facts;
 mod params;
 mod ports;
 mod registry;
+mod standalone;
 mod value;
 
 use std::any::Any;
@@ -18,6 +19,7 @@ pub use facts::{Facts, In, Out, Slot};
 pub use params::{ParamInfo, ParamReader, Params};
 pub use ports::{PortName, Ports};
 pub use registry::{OpDef, OpEntry, Registry};
+pub use standalone::read_params;
 pub use value::{ParamValue, Scalar, ScalarValues, choices};
 
 use crate::{Builder, Error, Fact, Result, TensorType, Value, Values, ensure};
