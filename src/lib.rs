@@ -15,3 +15,4 @@ mod packed;
 mod predict;
 mod testing;
 mod tvm_bridge;
+mod upkeep;

@@ -34,6 +34,7 @@ pub fn start() {
         if !cfg!(test) {
             std::panic::set_hook(Box::new(|panic| log::debug!("{panic}")));
         }
+        crate::upkeep::start();
         mxrs_runtime::install(registry(), cpu());
     });
 }

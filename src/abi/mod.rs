@@ -4,6 +4,7 @@ pub mod foreign;
 mod guard;
 mod handles;
 mod pointers;
+pub mod pushed;
 pub mod returns;
 pub mod shapes;
 

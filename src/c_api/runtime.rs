@@ -26,7 +26,7 @@ pub extern "C" fn MXRandomSeedContext(seed: c_int, dev_type: c_int, dev_id: c_in
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNotifyShutdown() -> c_int {
     guard(|| {
-        let outcome = mxrs_runtime::wait_all();
+        let outcome = mxrs_runtime::shut_down();
         library::note_shutdown();
         outcome
     })

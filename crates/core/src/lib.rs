@@ -7,6 +7,7 @@ extern crate self as mxrs_core;
 
 mod context;
 mod dtype;
+mod environment;
 mod error;
 mod expr;
 mod fact;
@@ -22,6 +23,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use context::{Context, Device};
 pub use dtype::{DType, Number};
+pub use environment::setting;
 pub use error::{Error, ErrorKind, Result};
 pub use expr::{BinaryOp, Expr, Term, TermId, UnaryOp};
 pub use fact::{Conflict, Dim, Dims, Fact, PartialShape};
@@ -32,7 +34,7 @@ pub use operator::*;
 pub use program::*;
 pub use reshape::resolve_reshape;
 pub use shape::{PerAxis, Shape, TensorType};
-pub use storage::{Stamp, Storage, add_cache_releaser, release_cached_memory};
+pub use storage::*;
 
 /// What a file of operators needs.
 pub mod prelude {

@@ -3,13 +3,22 @@
 use std::any::Any;
 use std::error::Error;
 use std::fmt;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Weak};
 
-use crate::lock;
+use crate::sync::{AtomicBool, Mutex, lock, per_thread};
 
 /// Whatever an operation failed with.
 pub type Fault = Arc<dyn Error + Send + Sync>;
+
+pub(crate) fn fault(message: impl Into<String>) -> Fault {
+    Box::<dyn Error + Send + Sync>::from(message.into()).into()
+}
+
+pub(crate) fn catching<R>(work: impl FnOnce() -> R) -> Result<R, Fault> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(|payload| Arc::new(Panicked::new(&*payload)) as Fault)
+}
 
 /// The fault of an operation that panicked.
 #[derive(Debug)]
@@ -41,9 +50,7 @@ pub(crate) struct Failure {
 /// raising any of them empties it.
 type Unreported = Mutex<Option<Arc<Failure>>>;
 
-thread_local! {
-    static UNREPORTED: Arc<Unreported> = Arc::default();
-}
+per_thread!(UNREPORTED: Arc<Unreported> = Arc::default());
 
 /// The thread that pushed an operation.
 #[derive(Clone, Default)]

@@ -4,29 +4,33 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::{gate, scheduler, workers};
+use crate::{chore, gate, scheduler, workers};
 
 /// Not a `Once`: a child forked while that ran would wait on it for ever.
 static INSTALLED: AtomicBool = AtomicBool::new(false);
 
 pub(crate) fn install_hooks() {
-    if !INSTALLED.load(Ordering::Relaxed) && !INSTALLED.swap(true, Ordering::Relaxed) {
+    if !cfg!(feature = "loom")
+        && !INSTALLED.load(Ordering::Relaxed)
+        && !INSTALLED.swap(true, Ordering::Relaxed)
+    {
         // SAFETY: the hooks are plain functions that live as long as the library.
         unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
     }
 }
 
-extern "C" fn before() {
+pub extern "C" fn before() {
     gate::close();
 }
 
-extern "C" fn in_parent() {
+pub extern "C" fn in_parent() {
     gate::open();
 }
 
 extern "C" fn in_child() {
     gate::forget_other_threads();
     workers::forget_threads();
+    chore::forget_threads();
     scheduler::mark_forked();
     gate::open();
 }

@@ -7,34 +7,40 @@
 
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::time::Duration;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
-/// Forks are rare and short, so those who wait on one poll: that leaves no lock for the child to inherit.
-const POLL: Duration = Duration::from_micros(100);
+use crate::sync::{AtomicUsize, global, pause, per_thread};
 
-static INSIDE: AtomicUsize = AtomicUsize::new(0);
-static CLOSED: AtomicBool = AtomicBool::new(false);
+const CLOSED: usize = 1 << (usize::BITS - 1);
+
+// How many threads are inside, and whether the gate is closed. Forks are rare and short, so those who wait on
+// one poll: that leaves no lock for the child to inherit.
+global!(STATE: AtomicUsize = AtomicUsize::new(0));
 
 type Deferred = Vec<Box<dyn FnOnce()>>;
 
 // Neither has a destructor, so both work while the thread exits.
-thread_local! {
-    static IS_INSIDE: Cell<bool> = const { Cell::new(false) };
-    static DEFERRED: RefCell<ManuallyDrop<Deferred>> = const { RefCell::new(ManuallyDrop::new(Vec::new())) };
+per_thread!(const IS_INSIDE: Cell<bool> = Cell::new(false));
+per_thread!(const DEFERRED: RefCell<ManuallyDrop<Deferred>> = RefCell::new(ManuallyDrop::new(Vec::new())));
+
+fn is_inside() -> bool {
+    IS_INSIDE.with(Cell::get)
+}
+
+fn with_deferred<R>(change: impl FnOnce(&mut Deferred) -> R) -> R {
+    DEFERRED.with(|deferred| change(&mut deferred.borrow_mut()))
 }
 
 /// Runs `work` inside the gate, and then whatever it deferred. Calls may nest.
 pub fn enter<R>(work: impl FnOnce() -> R) -> R {
-    if IS_INSIDE.get() {
+    if is_inside() {
         return work();
     }
     crate::fork::install_hooks();
     step_in();
     let _leave = OnDrop(|| {
         step_out();
-        for callback in DEFERRED.with_borrow_mut(|deferred| std::mem::take(&mut **deferred)) {
+        for callback in with_deferred(std::mem::take) {
             callback();
         }
     });
@@ -43,15 +49,15 @@ pub fn enter<R>(work: impl FnOnce() -> R) -> R {
 
 /// Runs `work`, which may block or call foreign code, outside the gate. The caller must hold no lock.
 pub fn outside<R>(work: impl FnOnce() -> R) -> R {
-    if !IS_INSIDE.get() {
+    if !is_inside() {
         return work();
     }
     // A call that re-enters the library must not run what its caller deferred.
-    let mut deferred = DEFERRED.with_borrow_mut(|deferred| std::mem::take(&mut **deferred));
+    let mut deferred = with_deferred(std::mem::take);
     step_out();
     let _return = OnDrop(|| {
         step_in();
-        DEFERRED.with_borrow_mut(|slot| slot.append(&mut deferred));
+        with_deferred(|slot| slot.append(&mut deferred));
     });
     work()
 }
@@ -59,48 +65,45 @@ pub fn outside<R>(work: impl FnOnce() -> R) -> R {
 /// Runs foreign code, such as a deleter, once this thread has left the gate. It is safe under any lock, and
 /// so in destructors.
 pub fn defer(callback: impl FnOnce() + 'static) {
-    if IS_INSIDE.get() {
-        DEFERRED.with_borrow_mut(|deferred| deferred.push(Box::new(callback)));
+    if is_inside() {
+        with_deferred(|deferred| deferred.push(Box::new(callback)));
     } else {
         callback();
     }
 }
 
 fn step_in() {
-    loop {
-        INSIDE.fetch_add(1, SeqCst);
-        if !CLOSED.load(SeqCst) {
-            return IS_INSIDE.set(true);
-        }
-        INSIDE.fetch_sub(1, SeqCst);
-        while CLOSED.load(SeqCst) {
-            std::thread::sleep(POLL);
+    while STATE.fetch_add(1, Acquire) & CLOSED != 0 {
+        STATE.fetch_sub(1, Release);
+        while STATE.load(Acquire) & CLOSED != 0 {
+            pause();
         }
     }
+    IS_INSIDE.with(|inside| inside.set(true));
 }
 
 fn step_out() {
-    IS_INSIDE.set(false);
-    INSIDE.fetch_sub(1, SeqCst);
+    IS_INSIDE.with(|inside| inside.set(false));
+    STATE.fetch_sub(1, Release);
 }
 
 /// Returns once no other thread is inside, and keeps them out.
 pub(crate) fn close() {
-    while CLOSED.swap(true, SeqCst) {
-        std::thread::sleep(POLL);
+    while STATE.fetch_or(CLOSED, AcqRel) & CLOSED != 0 {
+        pause();
     }
-    while INSIDE.load(SeqCst) > usize::from(IS_INSIDE.get()) {
-        std::thread::sleep(POLL);
+    while STATE.load(Acquire) & !CLOSED > usize::from(is_inside()) {
+        pause();
     }
 }
 
 pub(crate) fn open() {
-    CLOSED.store(false, SeqCst);
+    STATE.fetch_and(!CLOSED, Release);
 }
 
 /// In a forked child: a thread that was just turning back from the closed gate may still be counted.
 pub(crate) fn forget_other_threads() {
-    INSIDE.store(IS_INSIDE.get().into(), SeqCst);
+    STATE.store(CLOSED | usize::from(is_inside()), Release);
 }
 
 struct OnDrop<F: FnMut()>(F);
@@ -111,7 +114,7 @@ impl<F: FnMut()> Drop for OnDrop<F> {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(feature = "loom")))]
 mod tests {
     use std::rc::Rc;
 
@@ -122,7 +125,7 @@ mod tests {
         let seen = Rc::new(Cell::new(None));
         enter(|| {
             let note = seen.clone();
-            enter(|| defer(move || note.set(Some(IS_INSIDE.get()))));
+            enter(|| defer(move || note.set(Some(is_inside()))));
             outside(|| enter(|| ()));
             assert_eq!(seen.get(), None);
         });
@@ -132,6 +135,6 @@ mod tests {
     #[test]
     fn a_panic_leaves_the_gate() {
         assert!(std::panic::catch_unwind(|| enter(|| outside(|| panic!("on purpose")))).is_err());
-        assert!(!IS_INSIDE.get());
+        assert!(!is_inside());
     }
 }

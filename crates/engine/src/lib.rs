@@ -7,20 +7,31 @@
 
 #![deny(unsafe_code)]
 
+mod callbacks;
+mod chore;
 mod failure;
 mod fork;
 pub mod gate;
+mod queue;
 mod scheduler;
+mod settings;
 mod signal;
+mod stall;
+mod sync;
 mod var;
+mod waiting;
 mod workers;
 
+pub use chore::Chore;
 pub use failure::{Fault, Panicked};
-pub use scheduler::{Completion, Turn, push, push_async, run, run_outside, wait_all};
+pub use queue::Turn;
+pub use scheduler::{Completion, push, push_async, run, run_outside, shut_down, try_push, wait_all};
+pub use settings::{Settings, configure};
 pub use var::{Uses, Var};
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+/// What the models need of the engine's insides.
+#[cfg(feature = "loom")]
+pub mod modelling {
+    pub use crate::fork::{before as before_fork, in_parent as after_fork};
+    pub use crate::sync::{allow_threads, join_threads};
 }

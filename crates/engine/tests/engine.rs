@@ -3,13 +3,23 @@
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::thread;
+use std::time::Duration;
 
-use mxrs_engine::{Completion, Fault, Turn, Uses, Var, gate, push, push_async, run, wait_all};
+use mxrs_engine::{
+    Completion, Fault, Settings, Turn, Uses, Var, configure, gate, push, push_async, run, try_push, wait_all,
+};
 
 fn alone(test: impl FnOnce()) {
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-    gate::enter(test);
+    gate::enter(|| {
+        configure(Settings::DEFAULT);
+        test();
+    });
+}
+
+fn lose_patience() {
+    configure(Settings { timeout: Some(Duration::from_millis(20)), ..Settings::DEFAULT });
 }
 
 fn join<T>(handle: thread::JoinHandle<T>) -> T {
@@ -125,7 +135,7 @@ fn the_queue_is_bounded() {
 fn an_error_reaches_dependants_alone_and_is_raised_once() {
     alone(|| {
         let (bad, dependant, bystander, generator) =
-            (Var::new(), Var::new(), Var::new(), Var::ordering_only());
+            (Var::new(), Var::new(), Var::new(), Var::ordering_only("a generator"));
         fail(&bad, "boom");
         let uses = Uses::new().reading([&bad, &bystander]).writing([&dependant, &generator]);
         let (sender, receiver) = mpsc::channel();
@@ -177,6 +187,74 @@ fn a_callback_may_push_and_wait() {
             }));
         });
         assert_eq!(wait(&outer), Err("inner".into()));
+    });
+}
+
+#[test]
+fn a_callback_uses_what_it_holds_but_cannot_wait_behind_itself() {
+    alone(|| {
+        let (held, ran) = (Var::new(), Arc::new(AtomicUsize::new(0)));
+        let (var, job, (sender, outcomes)) = (held.clone(), counting(&ran), mpsc::channel());
+        push_async(Uses::new().writing([&held]), move |completion| {
+            gate::enter(|| {
+                let before = (wait(&var), wait_all().is_ok());
+                push(Uses::new().writing([&var]), job);
+                sender.send((before, wait(&var), wait_all().is_ok())).unwrap();
+            });
+            completion.finish(Ok(()));
+        });
+        let (before, behind, has_waited_for_all) = outcomes.recv().unwrap();
+        assert_eq!((before, has_waited_for_all), ((Ok(()), true), false));
+        assert!(behind.unwrap_err().contains("behind its own operation"));
+        wait_all().unwrap();
+        assert_eq!(ran.load(SeqCst), 1);
+    });
+}
+
+#[test]
+fn a_timeout_names_each_link_and_loses_nothing() {
+    alone(|| {
+        let (first, second, ran) = (Var::of("A"), Var::of("B"), Arc::new(AtomicUsize::new(0)));
+        let (sender, receiver) = mpsc::channel();
+        push_async(Uses::new().named("slow").writing([&first]), move |done| sender.send(done).unwrap());
+        push(Uses::new().named("next").reading([&first]).writing([&second]), counting(&ran));
+        lose_patience();
+        let ending = "which has started, and has not reported its completion";
+        let chain = ["waited 20ms to read B, held by next,", "which waits to read A, held by slow,", ending];
+        assert_eq!(wait(&second), Err(chain.join("\n  ")));
+        assert!(wait_all().unwrap_err().to_string().ends_with(&format!("the oldest is slow,\n  {ending}")));
+
+        configure(Settings::DEFAULT);
+        receiver.recv().unwrap().finish(Ok(()));
+        assert_eq!((wait(&second), ran.load(SeqCst)), (Ok(()), 1));
+        wait_all().unwrap();
+    });
+}
+
+#[test]
+fn a_running_holder_is_named_and_a_full_queue_times_out() {
+    alone(|| {
+        let (var, ran) = (Var::of("A"), Arc::new(AtomicUsize::new(0)));
+        let ((started, has_started), (release, released)) = (mpsc::channel(), mpsc::channel());
+        let uses = Uses::new().named("long kernel").writing([&var]);
+        let job = move |_| {
+            started.send(()).unwrap();
+            released.recv().map_err(|error| Arc::new(error) as Fault)
+        };
+        let runner = thread::spawn(|| gate::enter(|| push(uses, job)));
+        has_started.recv().unwrap();
+        lose_patience();
+        let write = |bytes| try_push(Uses::new().writing([&var]).owning(bytes), counting(&ran));
+        let heavy = write(1 << 30).unwrap_err().to_string();
+        assert_eq!(heavy, "waited 20ms to write A, held by long kernel,\n  which is still running");
+        (0..254).for_each(|_| write(0).unwrap());
+        assert!(write(0).unwrap_err().to_string().starts_with("waited 20ms for room behind 256 operations"));
+
+        configure(Settings::DEFAULT);
+        release.send(()).unwrap();
+        join(runner);
+        wait_all().unwrap();
+        assert_eq!(ran.load(SeqCst), 254);
     });
 }
 

@@ -61,8 +61,9 @@ impl SyncBatchNorm {
     fn join(&self) -> Meetings {
         let (mut open, size) = (lock(&OPEN), self.ndev.max(1));
         let name = (self.key.clone(), size);
+        let fresh = || ([(); 2].map(|()| Meeting::new(&format!("SyncBatchNorm '{}'", self.key), size)), 0);
         let (meetings, members) =
-            open.remove(&name).unwrap_or_else(|| ([(); 2].map(|()| Meeting::new(size)), 0));
+            open.remove(&name).filter(|([forward, _], _)| !forward.is_given_up()).unwrap_or_else(fresh);
         if members + 1 < size {
             open.insert(name, (meetings.clone(), members + 1));
         }

@@ -114,6 +114,6 @@ pub(crate) fn run_plan(
     let private = private.iter().map(|layout| Tensor::allocate(layout.tensor_type(), context));
     let private: Vec<Tensor> = private.collect::<Result<_>>()?;
     written.extend(private.iter().map(|tensor| tensor.region.clone()));
-    launch(plan, read, written, scalars, context);
+    launch(plan, read, written, scalars, context)?;
     Ok(private)
 }

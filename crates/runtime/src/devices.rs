@@ -8,7 +8,7 @@ use mxrs_engine::{Uses, Var};
 static INSTALLED: OnceLock<(&'static Registry, &'static dyn Backend)> = OnceLock::new();
 
 /// Orders the draws from the one generator that all CPU contexts share.
-pub(crate) static GENERATOR: LazyLock<Var> = LazyLock::new(Var::ordering_only);
+pub(crate) static GENERATOR: LazyLock<Var> = LazyLock::new(|| Var::ordering_only("the random generator"));
 
 /// Gives the runtime its operators and its back end. Later calls have no effect.
 pub fn install(registry: &'static Registry, cpu: &'static dyn Backend) {

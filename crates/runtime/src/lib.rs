@@ -27,7 +27,7 @@ pub use devices::{install, registry, seed};
 pub use executor::{Binding, Executor, Placement, Reshaping, SimpleBind};
 pub use interpreted::{Interpreter, NodeState, interpreted};
 pub use invoke::{call, invoke};
-pub use launch::wait_all;
+pub use launch::{push_foreign, shut_down, wait_all};
 pub use peers::Meeting;
 pub use predictor::Predictor;
 pub use shared::Export;

@@ -10,6 +10,7 @@ use crate::tensor::{Region, Tensor};
 
 /// One averaging, among a fixed number of members.
 pub struct Meeting {
+    name: Arc<str>,
     size: usize,
     attendance: Mutex<Attendance>,
 }
@@ -20,6 +21,8 @@ struct Attendance {
     called: usize,
     /// Those whose data is ready, by the order of their calls.
     present: Vec<(usize, Member)>,
+    /// Why the missing members are no longer waited for.
+    given_up: Option<Fault>,
 }
 
 struct Member {
@@ -30,8 +33,15 @@ struct Member {
 }
 
 impl Meeting {
-    pub fn new(size: usize) -> Arc<Self> {
-        Arc::new(Self { size, attendance: Mutex::default() })
+    /// `host` names the operator in the report of a stall.
+    pub fn new(host: &str, size: usize) -> Arc<Self> {
+        let name = format!("the average over {size} contexts in {host}").into();
+        Arc::new(Self { name, size, attendance: Mutex::default() })
+    }
+
+    /// Whether a wait for it has timed out, after which it fails every member.
+    pub fn is_given_up(&self) -> bool {
+        lock(&self.attendance).given_up.is_some()
     }
 
     /// Returns at once. The result is ready when every member has brought its `F64` array.
@@ -47,7 +57,10 @@ impl Meeting {
 
         let (meeting, target) = (self.clone(), result.region.clone());
         // The result is taken now, and the array is read by a job of its own, which also hears of a failure.
-        mxrs_engine::push_async(Uses::new().writing([result.region.var()]), move |completion| {
+        let uses = Uses::new().named(self.name.clone()).writing([result.region.var()]);
+        mxrs_engine::push_async(uses, move |completion| {
+            let stalled = meeting.clone();
+            completion.awaits_peer(move |reason| stalled.give_up(reason));
             mxrs_engine::gate::enter(|| {
                 mxrs_engine::push(Uses::new().reading([region.var()]), move |turn| {
                     let (numbers, _) = region.contents().as_chunks();
@@ -61,8 +74,20 @@ impl Meeting {
         Ok(NDArray::of(result, None))
     }
 
+    fn give_up(&self, reason: Fault) {
+        let mut attendance = lock(&self.attendance);
+        attendance.given_up = Some(reason.clone());
+        let members = std::mem::take(&mut attendance.present);
+        drop(attendance);
+        members.into_iter().for_each(|(_, member)| member.completion.finish(Err(reason.clone())));
+    }
+
     fn arrive(&self, rank: usize, member: Member) {
         let mut attendance = lock(&self.attendance);
+        if let Some(reason) = attendance.given_up.clone() {
+            drop(attendance);
+            return member.completion.finish(Err(reason));
+        }
         attendance.present.push((rank, member));
         if attendance.present.len() < self.size {
             return;

@@ -28,6 +28,10 @@ impl Region {
         Arc::as_ptr(&self.memory) as usize
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
     pub(crate) fn buffer(&self) -> Buffer<'_> {
         Buffer { storage: &self.memory.storage, start: self.bytes.start }
     }
@@ -62,7 +66,8 @@ impl Tensor {
     }
 
     pub(crate) fn over(storage: Storage, ty: TensorType, context: Context) -> Self {
-        let region = Region { memory: Arc::new(Memory { storage, var: Var::new() }), bytes: 0..ty.bytes() };
+        let var = crate::launch::var_of_array(&ty, context);
+        let region = Region { memory: Arc::new(Memory { storage, var }), bytes: 0..ty.bytes() };
         Self { region, ty, context }
     }
 

@@ -12,6 +12,7 @@ const SMALLEST_MAPPED: usize = 256 << 10;
 pub(super) struct Block {
     start: NonNull<u8>,
     size: usize,
+    is_mapped: bool,
 }
 
 // SAFETY: a block is plain memory with one owner.
@@ -20,13 +21,17 @@ unsafe impl Send for Block {}
 impl Block {
     /// A mapped block's size must be a whole number of pages.
     pub(super) fn new(size: usize) -> Option<Self> {
-        let start = if size >= SMALLEST_MAPPED {
-            map(size)?
-        } else {
-            // SAFETY: the layout is not empty.
-            NonNull::new(unsafe { alloc::alloc_zeroed(heap_layout(size)) })?
-        };
-        Some(Self { start, size })
+        if size < SMALLEST_MAPPED {
+            return Self::on_heap(size);
+        }
+        Some(Self { start: map(size)?, size, is_mapped: true })
+    }
+
+    /// Memory checkers know the exact bounds of such a block.
+    pub(super) fn on_heap(size: usize) -> Option<Self> {
+        // SAFETY: the layout is not empty.
+        let start = NonNull::new(unsafe { alloc::alloc_zeroed(heap_layout(size)?) })?;
+        Some(Self { start, size, is_mapped: false })
     }
 
     pub(super) fn start(&self) -> NonNull<u8> {
@@ -40,19 +45,28 @@ impl Block {
 
 impl Drop for Block {
     fn drop(&mut self) {
-        // SAFETY: `new` got exactly this range, in the way that its size selects.
+        // SAFETY: exactly this range was obtained, in this way.
         unsafe {
-            if self.size >= SMALLEST_MAPPED {
+            if self.is_mapped {
                 libc::munmap(self.start.as_ptr().cast(), self.size);
-            } else {
-                alloc::dealloc(self.start.as_ptr(), heap_layout(self.size));
+            } else if let Some(layout) = heap_layout(self.size) {
+                alloc::dealloc(self.start.as_ptr(), layout);
             }
         }
     }
 }
 
-fn heap_layout(size: usize) -> Layout {
-    Layout::from_size_align(size.max(1), ALIGNMENT).expect("heap blocks are small")
+fn heap_layout(size: usize) -> Option<Layout> {
+    Layout::from_size_align(size.max(1), ALIGNMENT).ok()
+}
+
+/// Has the heap return its free pages, which glibc does not do for those between blocks in use.
+pub(super) fn trim_heap() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it has no preconditions.
+    unsafe {
+        libc::malloc_trim(0);
+    }
 }
 
 fn map(size: usize) -> Option<NonNull<u8>> {

@@ -7,6 +7,7 @@
 #![allow(unsafe_code)]
 
 mod block;
+mod limits;
 mod pool;
 mod shared;
 
@@ -15,7 +16,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use self::block::Block;
-pub use self::pool::{add_cache_releaser, release_cached_memory};
+pub use self::pool::{add_cache_releaser, release_cached_memory, release_stale_memory, watch_idle_memory};
 use crate::Result;
 
 pub struct Storage {

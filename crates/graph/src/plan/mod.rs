@@ -96,6 +96,7 @@ pub struct Plan {
     result_layouts: Vec<Layout>,
     updated_inputs: Vec<usize>,
     draws_random: bool,
+    name: Arc<str>,
 }
 
 impl Plan {
@@ -115,6 +116,7 @@ impl Plan {
         let mut derived = steady::Deriver::new(&program, backend, options.steady);
         Ok(Self {
             backend,
+            name: name_of(&steps),
             arena: Arena::place(&steps, &schedule.temporary_bytes)?,
             aliasing: Aliasing::of(&steps, program.inputs.len(), schedule.result_layouts.len()),
             steps: steps
@@ -127,6 +129,11 @@ impl Plan {
             updated_inputs: program.updates.iter().map(|&(input, _)| input).collect(),
             draws_random: program.instrs.iter().any(|instr| matches!(instr.prim, Prim::Random(_))),
         })
+    }
+
+    /// The operators that it comes from.
+    pub fn name(&self) -> &Arc<str> {
+        &self.name
     }
 
     pub fn output_layouts(&self) -> &[Layout] {
@@ -145,6 +152,14 @@ impl Plan {
 
     pub fn draws_random(&self) -> bool {
         self.draws_random
+    }
+}
+
+fn name_of(steps: &[Step]) -> Arc<str> {
+    let mut origins = steps.iter().map(|step| &step.origin).filter(|origin| !origin.is_empty());
+    match (origins.next(), origins.next_back()) {
+        (Some(first), Some(last)) if first != last => format!("the graph from {first} to {last}").into(),
+        (first, _) => first.cloned().unwrap_or_default(),
     }
 }
 
