@@ -63,8 +63,9 @@ unsafe fn import(
 /// Maps an array that another process shared. The library closes the descriptor `shared_id`, even if the call
 /// fails, unless it is not one of shared memory.
 #[unsafe(no_mangle)]
+#[expect(unused_variables, reason = "the descriptor alone finds the memory")]
 pub unsafe extern "C" fn MXNDArrayCreateFromSharedMem(
-    _shared_pid: c_int,
+    shared_pid: c_int,
     shared_id: c_int,
     shape: *const u32,
     ndim: u32,
@@ -77,8 +78,9 @@ pub unsafe extern "C" fn MXNDArrayCreateFromSharedMem(
 
 /// `MXNDArrayCreateFromSharedMem` with signed lengths.
 #[unsafe(no_mangle)]
+#[expect(unused_variables, reason = "the descriptor alone finds the memory")]
 pub unsafe extern "C" fn MXNDArrayCreateFromSharedMemEx(
-    _shared_pid: c_int,
+    shared_pid: c_int,
     shared_id: c_int,
     shape: *const c_int,
     ndim: c_int,

@@ -11,10 +11,13 @@ from records import RECORDS
 NAMES = registry.names()
 
 #: A record cannot describe graphs, callbacks, peers, data-dependent shapes, or a call without outputs.
-#: These are in `test_interpreted.py` and `test_ndarray.py`.
+#: These are in `test_images.py`, `test_interpreted.py` and `test_ndarray.py`.
 TESTED_ELSEWHERE = {
     "Custom",
     "_cond",
+    "_cvimdecode",
+    "_cvimread",
+    "_imdecode",
     "_contrib_boolean_mask",
     "_foreach",
     "_while_loop",

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Metadata, OpenOptions, Permissions};
 use std::io::{self, BufReader, BufWriter, Cursor, Read, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use mxrs_core::{Error, Result, bail};
@@ -41,7 +41,7 @@ pub fn write_text(path: &Path, text: &str) -> Result<()> {
 pub fn replace_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     let target = follow_links(path)?;
     // Opening first refuses a write-protected file, which a rename would replace regardless.
-    let permissions = match OpenOptions::new().write(true).open(path) {
+    let replaced = match OpenOptions::new().write(true).open(path) {
         Ok(file) => {
             let metadata = file.metadata().map_err(io_error)?;
             if !metadata.is_file() {
@@ -52,7 +52,7 @@ pub fn replace_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()
                 file.set_len(0).map_err(io_error)?;
                 return write_buffered(&file, write);
             }
-            Some(metadata.permissions())
+            Some(metadata)
         }
         Err(error) if error.kind() == io::ErrorKind::NotFound => None,
         Err(error) => return Err(io_error(error)),
@@ -64,8 +64,11 @@ pub fn replace_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()
         .permissions(Permissions::from_mode(0o666))
         .tempfile_in(folder)
         .map_err(|error| io_error(error).within("creating a file beside it"))?;
-    if let Some(permissions) = permissions {
-        draft.as_file().set_permissions(permissions).map_err(io_error)?;
+    if let Some(replaced) = replaced {
+        // Only root can give a file away, and only a member can give it to a group.
+        let _ = fchown(draft.as_file(), Some(replaced.uid()), None);
+        let _ = fchown(draft.as_file(), None, Some(replaced.gid()));
+        draft.as_file().set_permissions(replaced.permissions()).map_err(io_error)?;
     }
     write_buffered(draft.as_file(), write)?;
     draft.as_file().sync_all().map_err(io_error)?;

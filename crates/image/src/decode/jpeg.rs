@@ -14,15 +14,34 @@ use crate::Image;
 
 /// A Huffman code takes at least a bit for each block of 64 pixels.
 const DENSITY: usize = 8 * 64;
+const END: [u8; 2] = [0xFF, 0xD9];
 
 fn explain(error: DecodeErrors) -> Error {
     if error.is_recoverable_eof() { refused("it is truncated") } else { refused(error) }
 }
 
 pub(super) fn decode(bytes: &[u8], colors: Colors, orientation: Orientation) -> Result<Image> {
-    // Stray bytes between the headers are common and harmless. In the scans, a fault is a loss of pixels.
-    let lenient = DecoderOptions::default().set_max_width(usize::MAX).set_max_height(usize::MAX);
-    let mut decoder = JpegDecoder::new_with_options(ZCursor::new(bytes), lenient);
+    read(bytes, colors, orientation).or_else(|error| {
+        // Some programs leave out the last marker. In a progressive file, scans may be missing with it.
+        if bytes.ends_with(&END) || !is_sequential(bytes) {
+            return Err(error);
+        }
+        read(&[bytes, &END].concat(), colors, orientation).map_err(|_| error)
+    })
+}
+
+fn is_sequential(bytes: &[u8]) -> bool {
+    let mut decoder = JpegDecoder::new_with_options(ZCursor::new(bytes), lenient());
+    decoder.decode_headers().is_ok() && decoder.buffers_all_coefficients() == Some(false)
+}
+
+/// Stray bytes between the headers are common and harmless. In the scans, a fault is a loss of pixels.
+fn lenient() -> DecoderOptions {
+    DecoderOptions::default().set_max_width(usize::MAX).set_max_height(usize::MAX)
+}
+
+fn read(bytes: &[u8], colors: Colors, orientation: Orientation) -> Result<Image> {
+    let mut decoder = JpegDecoder::new_with_options(ZCursor::new(bytes), lenient());
     decoder.decode_headers().map_err(explain)?;
     let (header, stored) =
         decoder.info().zip(decoder.input_colorspace()).ok_or_else(|| refused("it has no frame"))?;
@@ -32,7 +51,7 @@ pub(super) fn decode(bytes: &[u8], colors: Colors, orientation: Orientation) -> 
         (ColorSpace::CMYK | ColorSpace::YCCK, _) => ColorSpace::CMYK,
         _ => ColorSpace::RGB,
     };
-    decoder.set_options(lenient.set_strict_mode(true).jpeg_set_out_colorspace(decoded));
+    decoder.set_options(lenient().set_strict_mode(true).jpeg_set_out_colorspace(decoded));
     let mut image = Image::black(size, decoded.num_components())?;
     decoder.decode_into(image.pixels_mut()).map_err(explain)?;
     if decoded == ColorSpace::CMYK {

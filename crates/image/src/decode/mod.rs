@@ -1,6 +1,6 @@
 //! From a file's bytes to pixels of eight bits.
 
-mod bitmap;
+mod bmp;
 mod colors;
 mod jpeg;
 mod orientation;
@@ -21,17 +21,16 @@ pub const MAX_PIXELS: usize = 1 << 30;
 
 type Decoder = fn(&[u8], Colors, Orientation) -> Result<Image>;
 
-/// Decodes JPEG, PNG, BMP, TIFF or Netpbm, whichever the first bytes say. Colours are in the order RGB.
+/// Decodes JPEG, PNG, BMP or TIFF, whichever the first bytes say. Colours are in the order RGB.
 pub fn decode(bytes: &[u8], colors: Colors, orientation: Orientation) -> Result<Image> {
     let (format, decoder): (_, Decoder) = match bytes {
         [] => bail!("the image file is empty"),
         [0xFF, 0xD8, ..] => ("JPEG", jpeg::decode),
         [0x89, b'P', b'N', b'G', ..] => ("PNG", png::decode),
-        [b'B', b'M', ..] => ("BMP", bitmap::decode_bmp),
-        [b'P', b'1'..=b'7', space, ..] if space.is_ascii_whitespace() => ("Netpbm", bitmap::decode_netpbm),
+        [b'B', b'M', ..] => ("BMP", bmp::decode),
         [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..] => ("TIFF", tiff::decode),
         _ => bail!(
-            "the data is not an image in JPEG, PNG, BMP, TIFF or Netpbm format: it starts with \"{}\"",
+            "the data is not an image in JPEG, PNG, BMP or TIFF format: it starts with \"{}\"",
             bytes[..bytes.len().min(12)].escape_ascii()
         ),
     };

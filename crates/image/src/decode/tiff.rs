@@ -13,9 +13,8 @@ use super::{Colors, Orientation, claimed_size, refused};
 use crate::buffer::zeros;
 use crate::{Image, Size};
 
-/// A fax codes a blank row of any length in one bit.
-const DENSITY: usize = usize::MAX;
-
+const UNCOMPRESSED: u16 = 1;
+const GROUP_4_FAX: u16 = 4;
 const BLACK_IS_ZERO: u16 = 1;
 const PALETTE: u16 = 3;
 const UNSIGNED: u16 = 1;
@@ -44,7 +43,14 @@ fn numbers(file: &mut File<'_>, tag: Tag) -> Result<Vec<u16>> {
 pub(super) fn decode(bytes: &[u8], colors: Colors, _: Orientation) -> Result<Image> {
     let mut file = open(bytes)?;
     let (width, height) = file.dimensions().map_err(explain)?;
-    let size = claimed_size(width, height, bytes, DENSITY)?;
+    let density = match numbers(&mut file, Tag::Compression)?[..] {
+        [] | [UNCOMPRESSED] => 8,
+        // A blank row takes one bit.
+        [GROUP_4_FAX] => 8 * width as usize,
+        // No LZW code stands for more than 4,096 bytes, and the other methods shrink less.
+        _ => 8 * 4096,
+    };
+    let size = claimed_size(width, height, bytes, density)?;
     ensure!(
         numbers(&mut file, Tag::SampleFormat)?.iter().all(|&format| format == UNSIGNED),
         "its samples are signed or floating-point, which have no scale of 0 to 255"

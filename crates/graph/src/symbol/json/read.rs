@@ -24,8 +24,9 @@ impl Symbol {
     /// Reads a symbol saved by any version of MXNet.
     pub fn from_json(text: &str, registry: &'static Registry, numpy_shape: bool) -> Result<Self> {
         let read = || {
-            let document: Value =
-                serde_json::from_str(text).map_err(|error| Error::new(error.to_string()))?;
+            // Editors on Windows put a byte-order mark first.
+            let document: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+                .map_err(|error| Error::new(error.to_string()))?;
             let mut graph =
                 read_graph(&document, Version::of(graph_attr(&document, "mxnet_version")?), registry)?;
             if numpy_shape && graph_attr(&document, "is_np_shape")?.unwrap_or(0) == 0 {
