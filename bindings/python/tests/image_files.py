@@ -102,7 +102,6 @@ FILES = {
     "jpeg-stray-bytes-in-header": with_stray_bytes(saved("JPEG"), b"\xff\xc4"),
     "jpeg-stray-bytes-at-end": with_stray_bytes(saved("JPEG"), b"\xff\xd9"),
     "jpeg-trailer": saved("JPEG") + b"a phone's video follows",
-    "jpeg-no-end-marker": saved("JPEG")[:-2],
     "jpeg-jfif-turned": turned_jpeg(6, jfif=True),
     **{f"jpeg-turned-{orientation}": turned_jpeg(orientation, jfif=False) for orientation in range(1, 9)},
     **{f"png-{mode}": saved("PNG", mode) for mode in ["1", "L", "LA", "P", "RGB", "RGBA", "I;16"]},

@@ -98,6 +98,10 @@ def test_an_unreadable_file_is_named(tmp_path):
             mx.image.imread(str(tmp_path / name))
 
 
+def test_a_jpeg_needs_no_end_marker():
+    np.testing.assert_array_equal(decode(FILES["jpeg"][:-2]), decode(FILES["jpeg"]))
+
+
 def pixels_or_none(file):
     try:
         return decode(file)

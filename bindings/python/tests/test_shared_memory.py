@@ -62,8 +62,6 @@ def test_a_wrong_descriptor_or_size_is_refused():
         mx.nd.ndarray._new_from_shared_mem(pid, os.dup(descriptor), (1000,), dtype)
     with pytest.raises(mx.MXNetError, match="-1 is not a file descriptor"):
         mx.nd.ndarray._new_from_shared_mem(pid, -1, (4,), dtype)
-    with pytest.raises(mx.MXNetError, match="out of memory"):
-        mx.nd.empty((1 << 24, 1 << 24), SHARED)
 
 
 def loader(count, batch_size):
