@@ -36,6 +36,7 @@ pub fn start() {
         }
         crate::upkeep::start();
         mxrs_runtime::install(registry(), cpu());
+        mxrs_runtime::sparse::install_rules(registry(), mxrs_ops_sparse::rules());
     });
 }
 

@@ -119,7 +119,7 @@ pub unsafe extern "C" fn MXAutogradBackwardEx(
         let (gradients, storage_types) =
             unsafe { (output(gradients, "gradients")?, output(storage_types, "storage_types")?) };
         let results = autograd::gradients(&heads, &ARRAYS.get_all(variables)?, options)?;
-        storage_types.set(return_storage_types(results.len()));
+        storage_types.set(return_storage_types(&results));
         gradients.set(return_arrays(results));
         Ok(())
     })

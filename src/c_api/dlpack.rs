@@ -44,6 +44,9 @@ fn lend(array: &NDArray) -> Result<*mut DLManagedTensor> {
     let (Some(tensor), Some(context)) = (array.tensor_type(), array.context()) else {
         bail!("an undefined array has no memory to share");
     };
+    if array.storage_type().is_sparse() {
+        bail!("DLPack shares dense arrays alone, not {} ones", array.storage_type());
+    }
     let mut shape: Vec<i64> = tensor.shape.iter().map(|&length| length as i64).collect();
     let dl_tensor = DLTensor {
         data: array.expose().cast(),

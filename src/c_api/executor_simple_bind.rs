@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_int};
 use std::sync::Arc;
 
-use mxrs_core::{DType, Error, Result, bail, ensure};
+use mxrs_core::{DType, Error, Result, StorageType, bail, ensure};
 use mxrs_graph::{Graph, Inputs};
 use mxrs_runtime::autograd::GradReq;
 use mxrs_runtime::{NDArray, SimpleBind};
@@ -29,7 +29,7 @@ struct Request<Length> {
     shapes: RawShapes<Length>,
     /// Names and codes.
     dtypes: (u32, Names, *const c_int),
-    storage_types: (u32, *const c_int),
+    storage_types: (u32, Names, *const c_int),
     shared: (ExecutorHandle, u32, Names),
     /// Names and arrays. The count is negative for no pool, and receives that of `new_pool`.
     pool: (*mut c_int, Names, *mut NDArrayHandle),
@@ -66,6 +66,21 @@ fn match_requests(
     arguments.iter().enumerate().map(request).collect()
 }
 
+/// What some variables are given, by name. The code -1 gives nothing.
+///
+/// # Safety
+/// The pointers keep the pointer contract.
+unsafe fn read_codes<'a, T>(
+    (count, names, codes): (u32, Names, *const c_int),
+    what: &'static str,
+    decode: fn(c_int) -> Result<T>,
+) -> Result<FxHashMap<&'a str, T>> {
+    // SAFETY: by the pointer contract.
+    let (names, codes) = unsafe { (texts(names, count, what)?, slice(codes, count, what)?) };
+    let known = names.into_iter().zip(codes).filter(|&(_, &code)| code != -1);
+    known.map(|(name, &code)| Ok((name, decode(code)?))).collect()
+}
+
 impl<Length: Width> Request<Length> {
     /// # Safety
     /// The pointers keep the pointer contract.
@@ -77,25 +92,6 @@ impl<Length: Width> Request<Length> {
             let names = texts(names, count, "pool_names")?.into_iter().map(String::from);
             Ok(Some(names.zip(ARRAYS.get_all(slice(arrays, count, "pool_arrays")?)?).collect()))
         }
-    }
-
-    /// # Safety
-    /// The pointers keep the pointer contract.
-    unsafe fn read_dtypes<'a>(&self) -> Result<FxHashMap<&'a str, DType>> {
-        let ((count, names, codes), (num_storage_types, storage_types)) = (self.dtypes, self.storage_types);
-        // SAFETY: by the pointer contract.
-        let (names, codes, storage_types) = unsafe {
-            (
-                texts(names, count, "dtype names")?,
-                slice(codes, count, "dtypes")?,
-                slice(storage_types, num_storage_types, "stypes")?,
-            )
-        };
-        if storage_types.iter().any(|&code| code > 0) {
-            return Err(Error::not_implemented("binding sparse arrays"));
-        }
-        let known = names.into_iter().zip(codes).filter(|&(_, &code)| code != -1);
-        known.map(|(name, &code)| Ok((name, DType::from_code(code)?))).collect()
     }
 
     /// # Safety
@@ -122,7 +118,8 @@ impl<Length: Width> Request<Length> {
             let shared = texts(shared, num_shared, "shared_arg_name_list")?;
             let request = SimpleBind {
                 shapes: read_named_shapes(self.shapes)?,
-                dtypes: self.read_dtypes()?,
+                dtypes: read_codes(self.dtypes, "dtypes", DType::from_code)?,
+                storage_types: read_codes(self.storage_types, "stypes", StorageType::from_code)?,
                 requests: match_requests(&graph, count, names, words)?,
                 shared: other.as_deref().map(|other| (other, shared.into_iter().collect())),
                 pool: pool.as_mut(),
@@ -145,7 +142,6 @@ impl<Length: Width> Request<Length> {
 ///
 /// Limit: the arrays are dense.
 #[unsafe(no_mangle)]
-#[expect(unused_variables, reason = "the header takes the name from here")]
 pub unsafe extern "C" fn MXExecutorSimpleBind(
     symbol: SymbolHandle,
     dev_type: c_int,
@@ -188,7 +184,7 @@ pub unsafe extern "C" fn MXExecutorSimpleBind(
         requests: (num_grad_reqs, grad_req_names, grad_req_types),
         shapes: (num_shapes, shape_names, shape_data, shape_idx),
         dtypes: (num_dtypes, dtype_names, dtypes),
-        storage_types: (num_stypes, stypes),
+        storage_types: (num_stypes, stype_names, stypes),
         shared: (shared_exec_handle, num_shared_arg_names, shared_arg_name_list),
         pool: (pool_len, pool_names, pool_arrays),
         new_pool: (new_pool_names, new_pool_arrays),
@@ -200,7 +196,6 @@ pub unsafe extern "C" fn MXExecutorSimpleBind(
 
 /// `MXExecutorSimpleBind` with signed lengths.
 #[unsafe(no_mangle)]
-#[expect(unused_variables, reason = "the header takes the name from here")]
 pub unsafe extern "C" fn MXExecutorSimpleBindEx(
     symbol: SymbolHandle,
     dev_type: c_int,
@@ -243,7 +238,7 @@ pub unsafe extern "C" fn MXExecutorSimpleBindEx(
         requests: (num_grad_reqs, grad_req_names, grad_req_types),
         shapes: (num_shapes, shape_names, shape_data, shape_idx),
         dtypes: (num_dtypes, dtype_names, dtypes),
-        storage_types: (num_stypes, stypes),
+        storage_types: (num_stypes, stype_names, stypes),
         shared: (shared_exec_handle, num_shared_arg_names, shared_arg_name_list),
         pool: (pool_len, pool_names, pool_arrays),
         new_pool: (new_pool_names, new_pool_arrays),
@@ -255,7 +250,6 @@ pub unsafe extern "C" fn MXExecutorSimpleBindEx(
 
 /// `MXExecutorSimpleBind` with 64-bit lengths.
 #[unsafe(no_mangle)]
-#[expect(unused_variables, reason = "the header takes the name from here")]
 pub unsafe extern "C" fn MXExecutorSimpleBindEx64(
     symbol: SymbolHandle,
     dev_type: c_int,
@@ -298,7 +292,7 @@ pub unsafe extern "C" fn MXExecutorSimpleBindEx64(
         requests: (num_grad_reqs, grad_req_names, grad_req_types),
         shapes: (num_shapes, shape_names, shape_data, shape_idx),
         dtypes: (num_dtypes, dtype_names, dtypes),
-        storage_types: (num_stypes, stypes),
+        storage_types: (num_stypes, stype_names, stypes),
         shared: (shared_exec_handle, num_shared_arg_names, shared_arg_name_list),
         pool: (pool_len, pool_names, pool_arrays),
         new_pool: (new_pool_names, new_pool_arrays),

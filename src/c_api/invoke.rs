@@ -36,7 +36,7 @@ pub unsafe fn compute(
         let given = given.map(|given| ARRAYS.get_all(given)).transpose()?;
         let results = run(&ARRAYS.get_all(inputs)?, given.as_deref())?;
         if let Some(storage_types) = storage_types {
-            storage_types.set(return_storage_types(results.len()));
+            storage_types.set(return_storage_types(&results));
         }
         if given.is_none() {
             num_outputs.set(results.len() as c_int);

@@ -16,7 +16,7 @@ use mxrs_runtime::NDArray;
 use super::ndarray::ARRAYS;
 use super::types::{CBool, KVStoreHandle, MXKVStoreStrUpdater, MXKVStoreUpdater, NDArrayHandle};
 use crate::abi::foreign::State;
-use crate::abi::{HandleKind, Table, guard, not_built, output, returns, slice, text};
+use crate::abi::{HandleKind, Table, guard, output, pairs, returns, slice, text};
 
 pub static STORES: Table<Arc<Store>> = Table::new(HandleKind::Store);
 
@@ -79,6 +79,22 @@ unsafe fn exchange<K: RawKey>(
     guard(|| unsafe { action(&*STORES.get(store)?, &read_entries(sent)?, &read_entries(filled)?) })
 }
 
+/// The whole body of a function that pulls rows.
+///
+/// # Safety
+/// The pointers keep the pointer contract.
+unsafe fn pull_rows(
+    store: KVStoreHandle,
+    entries: RawEntries<impl RawKey>,
+    row_ids: *const NDArrayHandle,
+) -> c_int {
+    guard(|| {
+        // SAFETY: by the pointer contract.
+        let (entries, row_ids) = unsafe { (read_entries(entries)?, slice(row_ids, entries.0, "row_ids")?) };
+        STORES.get(store)?.pull_rows(&entries, &ARRAYS.get_all(row_ids)?)
+    })
+}
+
 /// Makes a store of a kind such as `local` or `device`.
 ///
 /// Limit: `nccl` and the `dist` kinds are not built.
@@ -92,15 +108,17 @@ pub unsafe extern "C" fn MXKVStoreCreate(kind: *const c_char, out: *mut KVStoreH
     })
 }
 
-/// Chooses how pushed gradients are compressed.
+/// Makes a `device` store round dense gradients to two bits. The parameters are `type`, which must be `2bit`,
+/// and `threshold`.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXKVStoreSetGradientCompression(
+pub unsafe extern "C" fn MXKVStoreSetGradientCompression(
     handle: KVStoreHandle,
     num_params: u32,
     keys: *mut *const c_char,
     vals: *mut *const c_char,
 ) -> c_int {
-    not_built("MXKVStoreSetGradientCompression")
+    // SAFETY: by the pointer contract.
+    guard(|| STORES.get(handle)?.set_compression(&unsafe { pairs(keys, vals, num_params) }?))
 }
 
 /// Frees a store.
@@ -170,7 +188,9 @@ pub unsafe extern "C" fn MXKVStorePullWithSparse(
     ignore_sparse: CBool,
 ) -> c_int {
     // SAFETY: by the pointer contract.
-    unsafe { apply(handle, (num, keys, vals), Store::pull) }
+    unsafe {
+        apply(handle, (num, keys, vals), if ignore_sparse != 0 { Store::pull } else { Store::pull_all })
+    }
 }
 
 /// `MXKVStorePullWithSparse` with string keys.
@@ -184,7 +204,9 @@ pub unsafe extern "C" fn MXKVStorePullWithSparseEx(
     ignore_sparse: CBool,
 ) -> c_int {
     // SAFETY: by the pointer contract.
-    unsafe { apply(handle, (num, keys, vals), Store::pull) }
+    unsafe {
+        apply(handle, (num, keys, vals), if ignore_sparse != 0 { Store::pull } else { Store::pull_all })
+    }
 }
 
 /// Copies stored values into dense arrays.
@@ -213,9 +235,10 @@ pub unsafe extern "C" fn MXKVStorePullEx(
     unsafe { apply(handle, (num, keys, vals), Store::pull) }
 }
 
-/// Copies chosen rows of stored values into row-sparse arrays.
+/// Copies chosen rows of stored values into row-sparse arrays. `row_ids` has a dense array for each, whose
+/// numbers may be in any order and may repeat.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXKVStorePullRowSparse(
+pub unsafe extern "C" fn MXKVStorePullRowSparse(
     handle: KVStoreHandle,
     num: u32,
     keys: *const c_int,
@@ -223,12 +246,13 @@ pub extern "C" fn MXKVStorePullRowSparse(
     row_ids: *const NDArrayHandle,
     priority: c_int,
 ) -> c_int {
-    not_built("MXKVStorePullRowSparse")
+    // SAFETY: by the pointer contract.
+    unsafe { pull_rows(handle, (num, keys, vals), row_ids) }
 }
 
 /// `MXKVStorePullRowSparse` with string keys.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXKVStorePullRowSparseEx(
+pub unsafe extern "C" fn MXKVStorePullRowSparseEx(
     handle: KVStoreHandle,
     num: u32,
     keys: *mut *const c_char,
@@ -236,7 +260,8 @@ pub extern "C" fn MXKVStorePullRowSparseEx(
     row_ids: *const NDArrayHandle,
     priority: c_int,
 ) -> c_int {
-    not_built("MXKVStorePullRowSparseEx")
+    // SAFETY: by the pointer contract.
+    unsafe { pull_rows(handle, (num, keys, vals), row_ids) }
 }
 
 /// Initialises keys, then pulls them into `outs`.

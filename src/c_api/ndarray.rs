@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_void};
 use std::sync::Arc;
 
-use mxrs_core::{Context, DType, Error, PartialShape, Result, TensorType, ensure};
+use mxrs_core::{Context, DType, Error, PartialShape, Result, TensorType, bail, ensure};
 use mxrs_runtime::NDArray;
 use mxrs_runtime::settings::is_numpy_shape;
 
@@ -14,15 +14,13 @@ use crate::abi::{Count, HandleKind, Table, guard, output, slice, slice_mut};
 
 pub static ARRAYS: Table<Arc<NDArray>> = Table::new(HandleKind::Array);
 
-const DENSE: c_int = 0;
-
 /// Gives each array a handle, in a returned list.
 pub fn return_arrays(arrays: impl IntoIterator<Item = Arc<NDArray>>) -> *mut NDArrayHandle {
     returns::list(Kind::Arrays, arrays.into_iter().map(|array| ARRAYS.insert(array)))
 }
 
-pub fn return_storage_types(count: usize) -> *mut c_int {
-    returns::list(Kind::StorageTypes, std::iter::repeat_n(DENSE, count))
+pub fn return_storage_types(arrays: &[Arc<NDArray>]) -> *mut c_int {
+    returns::list(Kind::StorageTypes, arrays.iter().map(|array| array.storage_type().code()))
 }
 
 /// The whole body of a function that has one result about an array.
@@ -206,8 +204,7 @@ pub unsafe extern "C" fn MXNDArraySyncCopyToCPU(
 }
 
 /// Copies `source` into the values of `target` if `part` is -1, or else into that one of its index arrays.
-///
-/// Limit: sparse arrays are not built, so `part` must be -1.
+/// A sparse `target` takes the length of `source`, and its parts need not agree until it is used.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArraySyncCopyFromNDArray(
     target: NDArrayHandle,
@@ -215,9 +212,20 @@ pub extern "C" fn MXNDArraySyncCopyFromNDArray(
     part: c_int,
 ) -> c_int {
     guard(|| {
-        ensure!(part < 0, "a dense array has no index array {part}");
-        let target = ARRAYS.get(target)?;
-        target.copy_from(&ARRAYS.get(source)?)?;
+        let (target, source) = (ARRAYS.get(target)?, ARRAYS.get(source)?);
+        let is_sparse = |array: &NDArray| array.storage_type().is_sparse();
+        match usize::try_from(part) {
+            Ok(which) if is_sparse(&source) && !is_sparse(&target) => {
+                target.copy_from(&source.copy_of_indices(which)?)?
+            }
+            Ok(which) if !is_sparse(&target) => bail!("a dense array has no index array {which}"),
+            Ok(which) => target.set_indices(which, &source)?,
+            Err(_) if is_sparse(&target) && !is_sparse(&source) => target.set_values(&source)?,
+            Err(_) if is_sparse(&source) && !is_sparse(&target) => {
+                target.copy_from(&source.parts()?.values)?
+            }
+            Err(_) => target.copy_from(&source)?,
+        }
         target.wait_to_read()
     })
 }
@@ -339,10 +347,15 @@ pub unsafe extern "C" fn MXNDArrayGetShape(
 }
 
 /// The address of the first element, or null for an undefined array. Wait for the array before using it.
+/// That of a sparse array's stored values lasts until the array is next written.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayGetData(array: NDArrayHandle, out: *mut *mut c_void) -> c_int {
     // SAFETY: by the pointer contract.
-    unsafe { ask(array, out, |array| Ok(array.expose().cast())) }
+    unsafe {
+        ask(array, out, |array| {
+            Ok(array.parts().map_or_else(|_| array.expose(), |parts| parts.values.expose()).cast())
+        })
+    }
 }
 
 /// An array's dtype, or -1 if it is undefined.
@@ -356,7 +369,7 @@ pub unsafe extern "C" fn MXNDArrayGetDType(array: NDArrayHandle, out: *mut c_int
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayGetStorageType(array: NDArrayHandle, out: *mut c_int) -> c_int {
     // SAFETY: by the pointer contract.
-    unsafe { ask(array, out, |array| Ok(array.tensor_type().map_or(-1, |_| DENSE))) }
+    unsafe { ask(array, out, |array| Ok(array.tensor_type().map_or(-1, |_| array.storage_type().code()))) }
 }
 
 /// Where an array lives. Both become 0 if it is undefined.

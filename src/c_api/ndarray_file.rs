@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use mxrs_core::{Context, Result};
 use mxrs_engine::gate;
-use mxrs_io::params::{self, List, Loaded, Saved, Semantics};
+use mxrs_io::params::{self, List, Loaded, Saved, Semantics, Structure};
 use mxrs_runtime::NDArray;
 use mxrs_runtime::settings::{self, NumpyShape};
+use mxrs_runtime::sparse::Parts;
 
 use super::ndarray::{ARRAYS, return_arrays};
 use super::types::NDArrayHandle;
@@ -22,14 +23,34 @@ fn semantics() -> Semantics {
     }
 }
 
-fn to_saved<'a>(array: &'a NDArray, bytes: &'a [u8]) -> Option<Saved<'a>> {
-    Some(Saved { tensor: array.tensor_type()?, context: array.context()?, bytes })
+/// Shows arrays, as they are at one moment, to `write`, which may block.
+fn with_saved<R>(arrays: &[Arc<NDArray>], write: impl FnOnce(Vec<Option<Saved<'_>>>) -> R) -> Result<R> {
+    let parts: Vec<Option<Parts>> = arrays.iter().map(|array| array.parts().ok()).collect();
+    let stored =
+        arrays.iter().zip(&parts).map(|(array, parts)| parts.as_ref().map_or(array, |parts| &parts.values));
+    let stored: Vec<_> = stored.cloned().collect();
+    NDArray::read_all(&stored, |contents| {
+        let saved = |(index, array): (usize, &Arc<NDArray>)| {
+            let (shape, storage) = (array.tensor_type()?.shape.clone(), array.storage_type());
+            let sparse =
+                parts[index].as_ref().map(|parts| Structure { storage, shape, pattern: &*parts.pattern });
+            Some(Saved {
+                tensor: stored[index].tensor_type()?,
+                context: array.context()?,
+                bytes: contents[index],
+                sparse,
+            })
+        };
+        write(arrays.iter().enumerate().map(saved).collect())
+    })
 }
 
 pub fn from_loaded(loaded: Option<Loaded>) -> Result<Arc<NDArray>> {
-    match loaded {
-        Some(Loaded { tensor, storage }) => NDArray::from_storage(storage, tensor, Context::CPU),
-        None => Ok(NDArray::undefined()),
+    let Some(Loaded { tensor, storage, sparse }) = loaded else { return Ok(NDArray::undefined()) };
+    let stored = NDArray::from_storage(storage, tensor, Context::CPU)?;
+    match sparse {
+        Some(Structure { storage, shape, pattern }) => NDArray::from_parts(storage, shape, pattern, stored),
+        None => Ok(stored),
     }
 }
 
@@ -90,9 +111,7 @@ pub unsafe extern "C" fn MXNDArraySave(
             )
         };
         let (arrays, names) = (ARRAYS.get_all(arrays)?, names.unwrap_or_default());
-        let written = NDArray::read_all(&arrays, |contents| {
-            let saved: Vec<_> =
-                arrays.iter().zip(contents).map(|(array, bytes)| to_saved(array, bytes)).collect();
+        let written = with_saved(&arrays, |saved| {
             mxrs_io::replace_file(path, |sink| params::write_list(sink, &saved, &names, semantics()))
         });
         written?.map_err(|error| error.within(format!("saving {}", path.display())))
@@ -100,8 +119,6 @@ pub unsafe extern "C" fn MXNDArraySave(
 }
 
 /// Reads a `.params` file of any version into arrays on the CPU. There is a name for each array, or none.
-///
-/// Limit: a file with a sparse array fails with `NotImplementedError`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayLoad(
     path: *const c_char,
@@ -122,8 +139,6 @@ pub unsafe extern "C" fn MXNDArrayLoad(
 }
 
 /// `MXNDArrayLoad` from the bytes of a file.
-///
-/// Limit: a file with a sparse array fails with `NotImplementedError`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayLoadFromBuffer(
     bytes: *const c_void,
@@ -154,9 +169,7 @@ pub unsafe extern "C" fn MXNDArraySaveRawBytes(
         // SAFETY: by the pointer contract.
         let (size, bytes) = unsafe { (output(size, "size")?, output(bytes, "bytes")?) };
         let array = [ARRAYS.get(array)?];
-        let record = NDArray::read_all(&array, |contents| {
-            params::record_bytes(to_saved(&array[0], contents[0]), semantics())
-        })??;
+        let record = with_saved(&array, |mut saved| params::record_bytes(saved.remove(0), semantics()))??;
         size.set(record.len());
         bytes.set(returns::bytes(record));
         Ok(())
@@ -164,8 +177,6 @@ pub unsafe extern "C" fn MXNDArraySaveRawBytes(
 }
 
 /// Reads what `MXNDArraySaveRawBytes` gave.
-///
-/// Limit: a sparse array fails with `NotImplementedError`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayLoadFromRawBytes(
     bytes: *const c_void,

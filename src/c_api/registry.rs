@@ -44,8 +44,9 @@ impl Description {
         let def = entry.def.as_ref();
         let args: Vec<(String, String, &str)> = match def {
             Some(def) => {
-                let tensor = if def.variadic { "NDArray-or-Symbol[]" } else { "NDArray-or-Symbol" };
-                let inputs = def.inputs.iter().map(|&name| (name.into(), tensor.into(), ""));
+                let is_list = |name: &str| def.variadic && def.inputs.last() == Some(&name);
+                let tensor = |name| if is_list(name) { "NDArray-or-Symbol[]" } else { "NDArray-or-Symbol" };
+                let inputs = def.inputs.iter().map(|&name| (name.into(), tensor(name).into(), ""));
                 inputs
                     .chain(def.params.iter().map(|param| (param.name.into(), param.type_text(), param.doc)))
                     .collect()

@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::sync::Mutex;
 
 use mxrs_core::prelude::*;
-use mxrs_core::{Context, lock};
+use mxrs_core::{Context, StorageType, lock};
 
 use crate::abi::foreign::Callbacks;
 use crate::abi::returns::{TextList, c_text};
@@ -43,6 +43,10 @@ fn list_names(callbacks: &Callbacks, list: CustomOpPropCallbacks) -> Result<Vec<
         }
     }
     Ok(names)
+}
+
+fn decode_storage(codes: &[c_int]) -> Result<Vec<StorageType>> {
+    codes.iter().map(|&code| StorageType::from_code(code.max(0))).collect()
 }
 
 impl Kind {
@@ -130,6 +134,49 @@ impl Kind {
         }
         let mut known = slots.iter().zip(codes).filter(|&(_, code)| code != -1);
         known.try_for_each(|(&slot, code)| facts.set_dtype(slot, DType::from_code(code)?))
+    }
+
+    /// The storage types of the arguments, the outputs and the auxiliary states, if there is a rule for them.
+    pub(super) fn infer_storage(&self, inputs: &[StorageType]) -> Result<Option<Vec<StorageType>>> {
+        type Infer = unsafe extern "C" fn(c_int, *mut c_int, *mut c_void) -> c_int;
+        if !self.callbacks.has(kCustomOpPropInferStorageType as usize) {
+            return Ok(None);
+        }
+        let mut codes: Vec<c_int> = inputs.iter().map(|kind| kind.code()).collect();
+        let count = self.arguments.len();
+        codes.splice(count..count, vec![-1; self.outputs.len()]);
+        // SAFETY: it is a `CustomOpInferStorageTypeFunc`, and the list has an item for each tensor.
+        unsafe {
+            self.callbacks.call(
+                kCustomOpPropInferStorageType as usize,
+                "storage type inference",
+                |infer: Infer, state| infer(codes.len() as c_int, codes.as_mut_ptr(), state),
+            )?;
+        }
+        decode_storage(&codes[count..count + self.outputs.len()]).map(Some)
+    }
+
+    /// Refines the storage types of a backward pass's arrays, which have these tags. -1 is unknown.
+    pub(super) fn infer_backward_storage(
+        &self,
+        mut codes: Vec<c_int>,
+        mut tags: Vec<c_int>,
+    ) -> Result<Vec<StorageType>> {
+        type Infer = unsafe extern "C" fn(c_int, *mut c_int, *mut c_int, *mut c_void) -> c_int;
+        let slot = kCustomOpPropBackwardInferStorageType as usize;
+        if self.callbacks.has(slot) {
+            // SAFETY: it is a `CustomOpBackwardInferStorageTypeFunc`, and the lists have an item for each tensor.
+            unsafe {
+                self.callbacks.call(
+                    slot,
+                    "storage type inference for gradients",
+                    |infer: Infer, state| {
+                        infer(codes.len() as c_int, codes.as_mut_ptr(), tags.as_mut_ptr(), state)
+                    },
+                )?;
+            }
+        }
+        decode_storage(&codes)
     }
 
     /// The `CustomOpCallbacks` of an operator for inputs of these types.

@@ -9,7 +9,7 @@ use std::ffi::{c_int, c_void};
 use std::sync::Arc;
 
 use mxrs_core::prelude::*;
-use mxrs_core::{Context, Fact, Op, OpDef, ParamInfo, ParamReader, lock};
+use mxrs_core::{Context, Fact, Op, OpDef, ParamInfo, ParamReader, StorageType, lock};
 use mxrs_runtime::{Arrays, Interpreter, NDArray, NodeState, autograd, interpreted, settings};
 
 use self::kind::Kind;
@@ -52,10 +52,37 @@ impl Params for Custom {
     }
 }
 
-fn zeros_like(array: &Arc<NDArray>) -> Result<Arc<NDArray>> {
-    let (ty, context) =
-        array.tensor_type().zip(array.context()).ok_or_else(|| Error::new("an array is undefined"))?;
-    NDArray::zeros(ty, context.for_results())
+/// Zeros for the gradient of each input, stored as the operator wants them.
+fn blank_gradients(
+    kind: &Kind,
+    seeds: &[Arc<NDArray>],
+    inputs: &[Arc<NDArray>],
+    outputs: &[Arc<NDArray>],
+) -> Result<Vec<Arc<NDArray>>> {
+    let (arguments, auxiliary) = inputs.split_at(kind.arguments.len());
+    let groups = [
+        (Tag::OutputGradient, seeds),
+        (Tag::Input, arguments),
+        (Tag::Output, outputs),
+        (Tag::InputGradient, arguments),
+        (Tag::Auxiliary, auxiliary),
+    ];
+    let code = |tag, array: &NDArray| {
+        if matches!(tag, Tag::InputGradient) { -1 } else { array.storage_type().code() }
+    };
+    let tagged = groups
+        .iter()
+        .flat_map(|&(tag, arrays)| arrays.iter().map(move |array| (code(tag, array), tag as c_int)));
+    let (codes, tags) = tagged.unzip();
+    let kinds = kind
+        .infer_backward_storage(codes, tags)?
+        .into_iter()
+        .skip(seeds.len() + arguments.len() + outputs.len());
+    let zeros = |(input, storage): (&Arc<NDArray>, StorageType)| {
+        let (ty, context) = input.describe()?;
+        NDArray::zeros_in(storage, ty, context.for_results())
+    };
+    inputs.iter().zip(kinds).map(zeros).collect()
 }
 
 fn detached(arrays: &[Arc<NDArray>]) -> Vec<Arc<NDArray>> {
@@ -123,6 +150,10 @@ impl Interpreter for Custom {
         self.0.infer(facts)
     }
 
+    fn storage(&self, _op: &Op, inputs: &[StorageType]) -> Result<Option<Vec<StorageType>>> {
+        self.0.infer_storage(inputs)
+    }
+
     fn run(&self, op: &Op, inputs: &[Arc<NDArray>], state: &NodeState) -> Result<Arrays> {
         let types: Vec<TensorType> = inputs.iter().flat_map(|input| input.tensor_type().cloned()).collect();
         let mut facts = vec![Fact::default(); self.0.outputs.len()];
@@ -132,8 +163,15 @@ impl Interpreter for Custom {
             settings::is_numpy_shape(),
         )?;
         let context = inputs.first().and_then(|input| input.context()).unwrap_or(Context::CPU).for_results();
-        let outputs: Arrays =
-            facts.iter().map(|fact| NDArray::zeros(&fact.complete()?, context)).collect::<Result<_>>()?;
+        let storage = self.storage(op, &Vec::from_iter(inputs.iter().map(|input| input.storage_type())))?;
+        let zeros = |(index, fact): (usize, &Fact)| {
+            NDArray::zeros_in(
+                storage.as_ref().map_or(StorageType::Dense, |kinds| kinds[index]),
+                &fact.complete()?,
+                context,
+            )
+        };
+        let outputs: Arrays = facts.iter().enumerate().map(zeros).collect::<Result<_>>()?;
 
         let (kind, count) = (self.0.clone(), self.0.arguments.len());
         let instance = self.instance(state, context, &types)?;
@@ -152,7 +190,7 @@ impl Interpreter for Custom {
 
         let (saved_inputs, saved_outputs) = (detached(inputs), detached(&outputs));
         autograd::record_custom(Some(op), inputs, &outputs, move |seeds| {
-            let gradients = saved_inputs.iter().map(zeros_like).collect::<Result<Vec<_>>>()?;
+            let gradients = blank_gradients(&kind, seeds, &saved_inputs, &saved_outputs)?;
             let groups = [
                 (Tag::OutputGradient, seeds),
                 (Tag::Input, &saved_inputs[..count]),

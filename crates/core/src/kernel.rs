@@ -182,4 +182,9 @@ pub trait Backend: Send + Sync {
 
     /// Limits the threads that one kernel may use.
     fn set_threads(&self, threads: usize);
+
+    /// Calls `work` with each task's number, on the host's threads.
+    fn for_each(&self, tasks: usize, work: &(dyn Fn(usize) + Sync)) {
+        (0..tasks).for_each(work);
+    }
 }

@@ -17,6 +17,7 @@ mod operator;
 mod program;
 mod reshape;
 mod shape;
+mod sparse;
 mod storage;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -34,6 +35,7 @@ pub use operator::*;
 pub use program::*;
 pub use reshape::resolve_reshape;
 pub use shape::{PerAxis, Shape, TensorType};
+pub use sparse::{Groups, Pattern, StorageType, zeroed_indices};
 pub use storage::*;
 
 /// What a file of operators needs.

@@ -89,6 +89,10 @@ impl Backend for Cpu {
         *lock(&self.generator) = Generator::new(seed);
     }
 
+    fn for_each(&self, tasks: usize, work: &(dyn Fn(usize) + Sync)) {
+        team::for_each(tasks, work);
+    }
+
     fn set_threads(&self, threads: usize) {
         team::set_threads(threads);
     }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use mxrs_core::{DType, Error, Fact, ParamValue, PartialShape, Result, TensorType};
+use mxrs_core::{DType, Error, Fact, ParamValue, PartialShape, Result, StorageType, TensorType};
 
 use crate::{Graph, GraphNode};
 
@@ -68,6 +68,19 @@ impl GraphNode {
             None => Err(Error::new(format!("__shape__ is '{text}', which is not a shape"))),
         };
         shape.map_err(|error| self.blame(error))
+    }
+
+    /// The storage type in a variable's `__storage_type__` attribute, or else dense.
+    pub fn declared_storage(&self) -> Result<StorageType> {
+        let Some(text) = self.variable_attrs.get("__storage_type__") else { return Ok(StorageType::Dense) };
+        let storage = match text.trim().parse() {
+            Ok(-1) => Ok(StorageType::Dense),
+            Ok(code) => StorageType::from_code(code),
+            Err(_) => Err(Error::new(format!(
+                "__storage_type__ is '{text}', which is not the code of a storage type"
+            ))),
+        };
+        storage.map_err(|error| self.blame(error))
     }
 
     /// The dtype in a variable's `__dtype__` attribute.

@@ -63,7 +63,7 @@ struct Embedding {
     /// The dtype of the weight, when nothing else decides it.
     #[param(default = "float32")]
     dtype: DType,
-    /// Whether the weight's gradient may be row-sparse. Its values are the same either way.
+    /// Whether the weight's gradient is row-sparse. That of SparseEmbedding always is.
     #[param(name = "sparse_grad", default = false)]
     _sparse_grad: bool,
 }
@@ -94,5 +94,6 @@ pub(crate) fn rows() -> Vec<OpDef> {
     vec![
         OpDef::of::<FullyConnected>("FullyConnected", &["data", "weight", "bias"]),
         OpDef::of::<Embedding>("Embedding", &["data", "weight"]),
+        OpDef::of::<Embedding>("_contrib_SparseEmbedding", &["data", "weight"]),
     ]
 }

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod adagrad;
 mod adam;
 mod adaptive;
 mod lamb;
@@ -12,5 +13,8 @@ mod step;
 use mxrs_core::OpDef;
 
 pub fn operators() -> Vec<OpDef> {
-    [adam::rows(), adaptive::rows(), lamb::rows(), lists::rows(), sgd::rows()].into_iter().flatten().collect()
+    [adagrad::rows(), adam::rows(), adaptive::rows(), lamb::rows(), lists::rows(), sgd::rows()]
+        .into_iter()
+        .flatten()
+        .collect()
 }

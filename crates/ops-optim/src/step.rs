@@ -80,7 +80,11 @@ pub(crate) struct Scaling {
 
 impl Scaling {
     pub(crate) fn gradient<'b>(&self, step: &Step<'b, '_>) -> Value<'b> {
-        clipped(step.scalars([self.rescale_grad])[0] * step.gradient, self.clip_gradient)
+        self.apply(step.call, step.gradient)
+    }
+
+    pub(crate) fn apply<'b>(&self, call: &Call<'b, '_>, gradient: Value<'b>) -> Value<'b> {
+        clipped(call.scalar(self.rescale_grad, gradient.dtype()) * gradient, self.clip_gradient)
     }
 }
 

@@ -145,6 +145,21 @@ pub(crate) fn rows() -> Vec<OpDef> {
     let mut rows = vec![
         OpDef::of::<AddN>("add_n", &["args"]).variadic(Some("num_args")),
         same_shape("_grad_add", "a + b.", |a, b| a + b),
+        same_shape(
+            "_scatter_elemwise_div",
+            "a / b; if a is sparse, only where it stores a value.",
+            |a, b| a / b,
+        ),
+        with_scalar(
+            "_scatter_plus_scalar",
+            "data + scalar; if data is sparse, only where it stores a value.",
+            |a, b| a + b,
+        ),
+        with_scalar(
+            "_scatter_minus_scalar",
+            "data - scalar; if data is sparse, only where it stores a value.",
+            |a, b| a - b,
+        ),
         with_scalar("_rminus_scalar", "scalar - data.", |a, b| b - a),
         with_scalar("_rdiv_scalar", "scalar / data.", |a, b| b / a),
         with_scalar("_rmod_scalar", "scalar modulo data.", |a, b| modulo(b, a)),

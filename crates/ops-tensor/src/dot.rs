@@ -1,8 +1,7 @@
 //! Matrix products.
 
+use mxrs_core::StorageType;
 use mxrs_core::prelude::*;
-
-use crate::storage::StorageType;
 
 #[derive(Params)]
 struct DotParams {
@@ -13,13 +12,8 @@ struct DotParams {
     #[param(default = false)]
     transpose_b: bool,
     /// The storage type of the result.
-    forward_stype: Option<StorageType>,
-}
-
-impl DotParams {
-    fn check(&self) -> Result<()> {
-        self.forward_stype.as_ref().map_or(Ok(()), StorageType::require_dense)
-    }
+    #[param(name = "forward_stype")]
+    _forward_stype: Option<StorageType>,
 }
 
 fn mismatch(facts: &Facts<'_>) -> Error {
@@ -36,10 +30,6 @@ impl Dot {
 }
 
 impl Operator for Dot {
-    fn configure(&self, _ports: &mut Ports) -> Result<()> {
-        self.0.check()
-    }
-
     fn infer(&self, facts: &mut Facts<'_>) -> Result<()> {
         facts.one_dtype()?;
         facts.require_float(In(0))?;
@@ -68,10 +58,6 @@ impl Operator for Dot {
 struct BatchDot(DotParams);
 
 impl Operator for BatchDot {
-    fn configure(&self, _ports: &mut Ports) -> Result<()> {
-        self.0.check()
-    }
-
     fn infer(&self, facts: &mut Facts<'_>) -> Result<()> {
         facts.one_dtype()?;
         facts.require_float(In(0))?;

@@ -178,6 +178,9 @@ pub(crate) fn rows() -> Vec<OpDef> {
     let search = |name, doc, op| OpDef::family(name, &["data"], doc, move |params| Search(params, op));
     vec![
         reduce("sum", "The sum along some axes.", |x, axes| Ok(x.sum(axes))),
+        reduce("_square_sum", "The sum of squares along some axes.", |x, axes| {
+            Ok(x.widen().square().sum(axes).cast(x.dtype()))
+        }),
         reduce("mean", "The mean along some axes.", |x, axes| Ok(x.mean(axes))),
         reduce("prod", "The product along some axes.", |x, axes| Ok(x.reduce(ReduceOp::Prod, axes))),
         reduce("nansum", "The sum along some axes, taking NaN as zero.", |x, axes| {

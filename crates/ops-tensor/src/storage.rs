@@ -1,33 +1,17 @@
-//! Storage types. Only dense arrays exist.
+//! `cast_storage`, as far as shapes and values go. Its sparse kernels are in `ops-sparse`.
 
+use mxrs_core::StorageType;
 use mxrs_core::prelude::*;
 
-#[derive(Choice, PartialEq)]
-pub(crate) enum StorageType {
-    Csr,
-    Default,
-    #[param(name = "row_sparse")]
-    RowSparse,
-}
-
-impl StorageType {
-    pub(crate) fn require_dense(&self) -> Result<()> {
-        if *self == Self::Default { Ok(()) } else { Err(Error::not_implemented("sparse arrays")) }
-    }
-}
-
-/// Copies an array into a storage type. Sparse arrays are not built, so it must be 'default'.
+/// Copies an array into a storage type. A sparse one keeps only the rows, or elements, that are not zero.
 #[derive(Params)]
 struct CastStorage {
     /// The result's storage type.
-    stype: StorageType,
+    #[param(name = "stype")]
+    _stype: StorageType,
 }
 
 impl Operator for CastStorage {
-    fn configure(&self, _ports: &mut Ports) -> Result<()> {
-        self.stype.require_dense()
-    }
-
     fn infer(&self, facts: &mut Facts<'_>) -> Result<()> {
         facts.all_alike()
     }

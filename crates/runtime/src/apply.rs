@@ -82,17 +82,24 @@ pub(crate) fn deliver(
     let (count, places) = (results.len(), given.map_or(results.len(), <[_]>::len));
     ensure!(places == count, "there are {count} results, but {places} arrays for them");
     let deliver = |(index, result): (usize, &Arc<NDArray>)| {
-        let Tensor { region, ty, .. } = result.tensor()?;
-        let mut others = inputs.iter().chain(&results[..index]).flat_map(|other| other.tensor());
-        if given.is_none() && !others.any(|other| other.region.overlaps(region)) {
+        let overlaps = |other: &Arc<NDArray>| match (other.dense(), result.dense()) {
+            (Some(theirs), Some(ours)) => theirs.region.overlaps(&ours.region),
+            _ => other.is_alias_of(result),
+        };
+        let target = given.map(|given| &given[index]);
+        if target.is_none() && !inputs.iter().chain(&results[..index]).any(overlaps) {
             return Ok(result.clone());
         }
-        let target = given.map(|given| &given[index]);
-        Builtin::Convert(ty.dtype).apply(
-            std::slice::from_ref(result),
-            target,
-            crate::settings::is_recording(),
-        )
+        let (source, is_recording) = (std::slice::from_ref(result), crate::settings::is_recording());
+        if !target.into_iter().chain(source).any(|array| array.storage_type().is_sparse()) {
+            return Builtin::Convert(result.tensor()?.ty.dtype).apply(source, target, is_recording);
+        }
+        let target = target.cloned().unwrap_or_else(NDArray::undefined);
+        if is_recording {
+            autograd::refuse_taped(source, std::slice::from_ref(&target))?;
+        }
+        target.copy_from(result)?;
+        autograd::record_copy(result, &target).map(|()| target)
     };
     results.iter().enumerate().map(deliver).collect()
 }

@@ -4,22 +4,34 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use mxrs_core::{
-    Context, Dims, Error, Result, Shape, Storage, TensorType, bail, ensure, lock, resolve_reshape,
+    Context, Dims, Error, Result, Shape, Storage, StorageType, TensorType, bail, ensure, lock,
+    resolve_reshape,
 };
 use mxrs_engine::Uses;
 
 use crate::autograd::Source;
 use crate::builtin::Builtin;
 use crate::launch::error_of;
+use crate::sparse::Cell;
 use crate::tensor::{Region, Tensor};
 use crate::{devices, settings};
 
-/// A dense, row-major array, and its place on the autograd tape. An *undefined* array has no data yet, and
+/// A row-major or sparse array, and its place on the autograd tape. An *undefined* array has no data yet, and
 /// gets it when it is first an operator's output.
 #[derive(Default)]
 pub struct NDArray {
-    tensor: OnceLock<Tensor>,
+    data: OnceLock<Data>,
     source: Mutex<Option<Source>>,
+}
+
+#[derive(Clone)]
+enum Data {
+    Dense(Tensor),
+    Sparse(Arc<Cell>),
+}
+
+fn undefined() -> Error {
+    Error::new("the array is undefined: it has no shape or data yet")
 }
 
 impl NDArray {
@@ -46,28 +58,105 @@ impl NDArray {
     }
 
     pub(crate) fn of(tensor: Tensor, source: Option<Source>) -> Arc<Self> {
-        Arc::new(Self { tensor: tensor.into(), source: source.into() })
+        Arc::new(Self { data: Data::Dense(tensor).into(), source: source.into() })
+    }
+
+    pub(crate) fn of_cell(cell: Arc<Cell>) -> Arc<Self> {
+        Arc::new(Self { data: Data::Sparse(cell).into(), source: Mutex::default() })
+    }
+
+    /// The type and the context, or an error for an undefined array.
+    pub fn describe(&self) -> Result<(&TensorType, Context)> {
+        self.description().ok_or_else(undefined)
+    }
+
+    fn description(&self) -> Option<(&TensorType, Context)> {
+        self.data.get().map(|data| match data {
+            Data::Dense(tensor) => (&tensor.ty, tensor.context),
+            Data::Sparse(cell) => (&cell.ty, cell.context),
+        })
+    }
+
+    /// An undefined array counts as dense.
+    pub fn storage_type(&self) -> StorageType {
+        match self.data.get() {
+            Some(Data::Sparse(cell)) => cell.storage,
+            _ => StorageType::Dense,
+        }
     }
 
     /// `None` for an undefined array.
     pub fn tensor_type(&self) -> Option<&TensorType> {
-        self.tensor.get().map(|tensor| &tensor.ty)
+        self.description().map(|(ty, _)| ty)
     }
 
     /// `None` for an undefined array.
     pub fn context(&self) -> Option<Context> {
-        self.tensor.get().map(|tensor| tensor.context)
+        self.description().map(|(_, context)| context)
     }
 
     pub(crate) fn tensor(&self) -> Result<&Tensor> {
-        self.tensor.get().ok_or_else(|| Error::new("the array is undefined: it has no shape or data yet"))
+        match self.data.get().ok_or_else(undefined)? {
+            Data::Dense(tensor) => Ok(tensor),
+            Data::Sparse(cell) => {
+                bail!("this needs a dense array, not a {} one: call tostype('default')", cell.storage)
+            }
+        }
+    }
+
+    /// `None` unless the array is defined and dense.
+    pub(crate) fn dense(&self) -> Option<&Tensor> {
+        match self.data.get()? {
+            Data::Dense(tensor) => Some(tensor),
+            Data::Sparse(_) => None,
+        }
+    }
+
+    pub(crate) fn cell(&self) -> Result<&Cell> {
+        match self.data.get().ok_or_else(undefined)? {
+            Data::Sparse(cell) => Ok(cell),
+            Data::Dense(_) => bail!("this needs a row_sparse or csr array, not a dense one"),
+        }
+    }
+
+    /// The memory of the elements, or of the stored values.
+    fn region(&self) -> Option<Region> {
+        match self.data.get()? {
+            Data::Dense(tensor) => Some(tensor.region.clone()),
+            Data::Sparse(cell) => cell.parts().values.region(),
+        }
+    }
+
+    /// Whether a write to either is a write to all of the other.
+    pub fn is_alias_of(&self, other: &Self) -> bool {
+        match (self.data.get(), other.data.get()) {
+            (Some(Data::Dense(ours)), Some(Data::Dense(theirs))) => ours.region.is_same_as(&theirs.region),
+            (Some(Data::Sparse(ours)), Some(Data::Sparse(theirs))) => Arc::ptr_eq(ours, theirs),
+            _ => false,
+        }
+    }
+
+    /// Makes an undefined array an alias of another.
+    pub(crate) fn define_as(&self, other: &Self) -> Result<()> {
+        let data = other.data.get().ok_or_else(undefined)?.clone();
+        self.data.set(data).map_err(|_| Error::new("the array for a result was defined meanwhile"))
+    }
+
+    /// An alias of a dense array that belongs to another context of the same device.
+    pub(crate) fn relabelled(self: &Arc<Self>, context: Context) -> Result<Arc<Self>> {
+        let tensor = self.tensor()?;
+        Ok(if tensor.context == context {
+            self.clone()
+        } else {
+            Self::of(Tensor { context, ..tensor.clone() }, None)
+        })
     }
 
     /// The array's data, which must have this type; an undefined array gets it now.
     pub(crate) fn tensor_for_output(&self, ty: &TensorType, context: Context) -> Result<&Tensor> {
-        if self.tensor.get().is_none() {
+        if self.data.get().is_none() {
             let tensor = Tensor::allocate(ty.clone(), context)?;
-            self.tensor.get_or_init(|| tensor);
+            self.data.get_or_init(|| Data::Dense(tensor));
         }
         let tensor = self.tensor()?;
         ensure!(tensor.ty == *ty, "the array for a result is {}, but must be {ty}", tensor.ty);
@@ -84,12 +173,12 @@ impl NDArray {
 
     /// Another array with the same data and the same place on the tape.
     pub fn shallow_copy(&self) -> Arc<Self> {
-        Arc::new(Self { tensor: self.tensor.clone(), source: self.source().into() })
+        Arc::new(Self { data: self.data.clone(), source: self.source().into() })
     }
 
     /// Another array with the same data, off the tape.
     pub fn detach(&self) -> Arc<Self> {
-        Arc::new(Self { tensor: self.tensor.clone(), source: Mutex::default() })
+        Arc::new(Self { data: self.data.clone(), source: Mutex::default() })
     }
 
     /// A view of some positions of the first axis.
@@ -138,8 +227,7 @@ impl NDArray {
 
     /// Makes these arrays carry a deferred error, and hold zeros.
     pub fn fail(arrays: &[Arc<Self>], error: Error) {
-        let regions: Vec<_> =
-            arrays.iter().flat_map(|array| array.tensor.get()).map(|tensor| tensor.region.clone()).collect();
+        let regions: Vec<_> = arrays.iter().flat_map(|array| array.region()).collect();
         mxrs_engine::push(Uses::new().writing(regions.iter().map(Region::var)), move |_| {
             regions.iter().for_each(Region::write_zeros);
             Err(Arc::new(error))
@@ -148,14 +236,14 @@ impl NDArray {
 
     /// Waits for the writes so far, and raises a deferred error that the array carries.
     pub fn wait_to_read(&self) -> Result<()> {
-        let vars = self.tensor.get().map(|tensor| tensor.region.var());
-        mxrs_engine::run(Uses::new().reading(vars), || ()).map_err(error_of)
+        mxrs_engine::run(Uses::new().reading(self.region().as_ref().map(Region::var)), || ())
+            .map_err(error_of)
     }
 
     /// Waits for the reads and writes so far, and raises a deferred error that the array carries.
     pub fn wait_to_write(&self) -> Result<()> {
-        let vars = self.tensor.get().map(|tensor| tensor.region.var());
-        mxrs_engine::run(Uses::new().writing(vars), || ()).map_err(error_of)
+        mxrs_engine::run(Uses::new().writing(self.region().as_ref().map(Region::var)), || ())
+            .map_err(error_of)
     }
 
     /// Shows the contents to `read`, which must not block, after the writes so far and before later ones.
@@ -164,11 +252,10 @@ impl NDArray {
         mxrs_engine::run(Uses::new().reading([region.var()]), || read(region.contents())).map_err(error_of)
     }
 
-    /// Shows the contents of several arrays at one moment; those of an undefined one are empty. `read` runs
+    /// Shows the contents of several arrays at one moment; those of an undefined or sparse one are empty. `read` runs
     /// outside the gate, so it may block, but must take none of the library's locks.
     pub fn read_all<R>(arrays: &[Arc<Self>], read: impl FnOnce(&[&[u8]]) -> R) -> Result<R> {
-        let regions: Vec<_> =
-            arrays.iter().map(|array| array.tensor.get().map(|tensor| &tensor.region)).collect();
+        let regions: Vec<_> = arrays.iter().map(|array| array.dense().map(|tensor| &tensor.region)).collect();
         let uses = Uses::new().reading(regions.iter().flatten().map(|region| region.var()));
         let contents = || regions.iter().map(|region| region.map_or(&[][..], |region| region.contents()));
         mxrs_engine::run_outside(uses, || read(&contents().collect::<Vec<_>>())).map_err(error_of)
@@ -185,16 +272,19 @@ impl NDArray {
             .map_err(error_of)
     }
 
-    /// Copies another array of the same shape into this one, converting its dtype.
+    /// Copies another array of the same shape into this one, converting its dtype and storage type.
     pub fn copy_from(self: &Arc<Self>, other: &Arc<Self>) -> Result<()> {
+        if self.storage_type().is_sparse() || other.storage_type().is_sparse() {
+            return self.copy_across(other);
+        }
         let Some(ty) = self.tensor_type().or(other.tensor_type()) else { return other.tensor().map(drop) };
         Builtin::Convert(ty.dtype).apply(std::slice::from_ref(other), Some(self), false).map(drop)
     }
 
-    /// The address of the first element, for code outside the library; null for an undefined array. It stays
+    /// The address of the first element, for code outside the library; null for an undefined or sparse array. It stays
     /// valid while this array lives.
     pub fn expose(&self) -> *mut u8 {
-        let buffer = self.tensor.get().map(|tensor| tensor.region.buffer());
+        let buffer = self.dense().map(|tensor| tensor.region.buffer());
         buffer.map_or(std::ptr::null_mut(), |buffer| buffer.storage.expose().wrapping_add(buffer.start))
     }
 }

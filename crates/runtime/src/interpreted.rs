@@ -4,7 +4,7 @@
 use std::any::Any;
 use std::sync::{Arc, Mutex};
 
-use mxrs_core::{Call, Error, Facts, Op, OpDef, Operator, Params, Ports, Result, Values};
+use mxrs_core::{Call, Error, Facts, Op, OpDef, Operator, Params, Ports, Result, StorageType, Values};
 use mxrs_graph::GraphNode;
 
 use crate::{Arrays, NDArray};
@@ -25,6 +25,11 @@ pub trait Interpreter: Send + Sync + 'static {
 
     /// A length that depends on the data stays unknown.
     fn infer(&self, facts: &mut Facts<'_>) -> Result<()>;
+
+    /// The storage types of the outputs, if it takes inputs of these. Otherwise they are made dense.
+    fn storage(&self, _op: &Op, _inputs: &[StorageType]) -> Result<Option<Vec<StorageType>>> {
+        Ok(None)
+    }
 
     /// Gives every output. No lock is held, so it may wait, and call foreign code.
     fn run(&self, op: &Op, inputs: &[Arc<NDArray>], state: &NodeState) -> Result<Arrays>;

@@ -9,7 +9,8 @@ use mxrs_graph::{Cache, Function, lower_op};
 
 use crate::apply::{Application, Arrays, deliver};
 use crate::autograd::Origin;
-use crate::interpreted::{Interpreter, NodeState, interpreter_of};
+use crate::interpreted::{NodeState, interpreter_of};
+use crate::sparse::dispatch::{self, any_sparse};
 use crate::tensor::append_type;
 use crate::{NDArray, devices, settings};
 
@@ -22,32 +23,47 @@ pub fn invoke(
     attrs: &[(&str, &str)],
     outputs: Option<&[Arc<NDArray>]>,
 ) -> Result<Arrays> {
-    let request = Request { entry, inputs, attrs, outputs, mode: settings::mode() };
+    let request = Request { entry, inputs, attrs, outputs, mode: settings::mode(), is_dense: false };
     entry.built()?;
     let context = request.context().map_err(|error| error.within(entry.name))?;
-    let keyed = request.key(context);
-    let function = match keyed.as_ref().and_then(|(key, _)| FUNCTIONS.get(&key[..])) {
-        Some(function) => function,
-        None => {
-            let op = entry.instantiate(request.owned_attrs())?;
-            let (types, facts) = request.types(&op).map_err(|error| error.within(entry.name))?;
-            if let Some(interpreter) = interpreter_of(&op) {
-                return request
-                    .interpret(&op, interpreter, &types, facts)
-                    .map_err(|error| error.within(entry.name));
-            }
-            let function = Arc::new(Function::new(
-                lower_op(&op, &types, &facts, request.mode)?,
-                devices::backend(context)?,
-            ));
-            keyed.iter().for_each(|(key, _)| FUNCTIONS.insert(key.clone(), function.clone()));
-            function
-        }
-    };
-    let (_, scalars) = keyed.ok_or_else(|| Error::internal("a valid call has no key"))?;
-    let origin = settings::is_recording().then(|| Origin::Op(entry, request.owned_attrs()));
-    let application = Application { function: &function, inputs, scalars, context };
-    application.run(outputs, origin).map_err(|error| error.within(entry.name))
+    if any_sparse(inputs) || any_sparse(outputs.unwrap_or_default()) {
+        return request.run_unplanned(entry.instantiate(request.owned_attrs())?);
+    }
+    match request.find(context)? {
+        Found::Planned(function, scalars) => request.run(&function, scalars, context),
+        Found::Unplanned(op) => request.run_unplanned(*op),
+    }
+}
+
+/// Calls an operator's dense definition, whatever its parameters say about storage.
+pub(crate) fn invoke_dense(
+    op: &Op,
+    inputs: &[Arc<NDArray>],
+    outputs: Option<&[Arc<NDArray>]>,
+) -> Result<Arrays> {
+    with_dense_function(op, inputs, outputs, |request, function, scalars| {
+        request.run(&function, scalars, request.context()?)
+    })
+}
+
+/// The function that [`invoke_dense`] would run, and its scalars.
+pub(crate) fn dense_function(op: &Op, inputs: &[Arc<NDArray>]) -> Result<(Arc<Function>, ScalarValues)> {
+    with_dense_function(op, inputs, None, |_, function, scalars| Ok((function, scalars)))
+}
+
+fn with_dense_function<R>(
+    op: &Op,
+    inputs: &[Arc<NDArray>],
+    outputs: Option<&[Arc<NDArray>]>,
+    work: impl FnOnce(&Request<'_>, Arc<Function>, ScalarValues) -> Result<R>,
+) -> Result<R> {
+    let attrs: Vec<_> = op.attrs().iter().map(|(key, text)| (&**key, &**text)).collect();
+    let request =
+        Request { entry: op.entry(), inputs, attrs: &attrs, outputs, mode: settings::mode(), is_dense: true };
+    match request.find(request.context()?)? {
+        Found::Planned(function, scalars) => work(&request, function, scalars),
+        Found::Unplanned(_) => Err(Error::internal("an interpreted operator has no plan")),
+    }
 }
 
 /// Calls an operator that has one output, by name.
@@ -61,16 +77,60 @@ struct Request<'a> {
     attrs: &'a [(&'a str, &'a str)],
     outputs: Option<&'a [Arc<NDArray>]>,
     mode: Mode,
+    /// Whether the operator's sparse kernels are left out.
+    is_dense: bool,
+}
+
+enum Found {
+    Planned(Arc<Function>, ScalarValues),
+    /// It is interpreted, or makes something sparse.
+    Unplanned(Box<Op>),
 }
 
 impl Request<'_> {
+    fn find(&self, context: Context) -> Result<Found> {
+        let keyed = self.key(context);
+        let function = match keyed.as_ref().and_then(|(key, _)| FUNCTIONS.get(&key[..])) {
+            Some(function) => function,
+            None => {
+                let op = self.entry.instantiate(self.owned_attrs())?;
+                if interpreter_of(&op).is_some() || (!self.is_dense && dispatch::makes_sparse(&op)) {
+                    return Ok(Found::Unplanned(op.into()));
+                }
+                let (types, facts) = self.types(&op).map_err(|error| error.within(self.entry.name))?;
+                let program = lower_op(&op, &types, &facts, self.mode)?;
+                let function = Arc::new(Function::new(program, devices::backend(context)?));
+                keyed.iter().for_each(|(key, _)| FUNCTIONS.insert(key.clone(), function.clone()));
+                function
+            }
+        };
+        let (_, scalars) = keyed.ok_or_else(|| Error::internal("a valid call has no key"))?;
+        Ok(Found::Planned(function, scalars))
+    }
+
+    fn run(&self, function: &Function, scalars: ScalarValues, context: Context) -> Result<Arrays> {
+        let origin = settings::is_recording().then(|| Origin::Op(self.entry, self.owned_attrs()));
+        let application = Application { function, inputs: self.inputs, scalars, context };
+        application.run(self.outputs, origin).map_err(|error| error.within(self.entry.name))
+    }
+
+    fn run_unplanned(&self, op: Op) -> Result<Arrays> {
+        let run = || {
+            ensure!(op.ports().subgraphs == 0, "it takes graphs, so it works on symbols alone");
+            let (count, op) = (self.types(&op)?.1.len(), Arc::new(op));
+            let results = dispatch::run(&op, self.inputs, self.outputs, count, &NodeState::default())?;
+            if self.outputs.is_some() { Ok(results) } else { deliver(results, self.inputs, None) }
+        };
+        run().map_err(|error| error.within(self.entry.name))
+    }
+
     fn attr(&self, name: &str) -> Option<&str> {
         self.attrs.iter().rev().find(|(key, _)| *key == name).map(|&(_, text)| text)
     }
 
     fn context(&self) -> Result<Context> {
         if let Some(input) = self.inputs.first() {
-            return Ok(input.tensor()?.context.for_results());
+            return Ok(input.describe()?.1.for_results());
         }
         let given = self.outputs.and_then(|outputs| outputs.first()?.context());
         match (given, self.attr("ctx").filter(|text| !text.is_empty())) {
@@ -89,7 +149,12 @@ impl Request<'_> {
         for number in [self.entry.index, self.inputs.len(), self.outputs.map_or(usize::MAX, <[_]>::len)] {
             key.extend(number.to_le_bytes());
         }
-        key.extend([self.mode.training.into(), self.mode.numpy_shape.into(), context.device as u8]);
+        key.extend([
+            self.mode.training.into(),
+            self.mode.numpy_shape.into(),
+            self.is_dense.into(),
+            context.device as u8,
+        ]);
         for input in self.inputs {
             append_type(&mut key, input.tensor_type()?);
         }
@@ -110,25 +175,9 @@ impl Request<'_> {
         attrs.chain(count.map(|key| (key.into(), self.inputs.len().to_string()))).collect()
     }
 
-    fn interpret(
-        &self,
-        op: &Op,
-        interpreter: &dyn Interpreter,
-        types: &[TensorType],
-        mut facts: Vec<Fact>,
-    ) -> Result<Arrays> {
-        ensure!(op.ports().subgraphs == 0, "it takes graphs, so it works on symbols alone");
-        let count = facts.len();
-        facts.resize(op.ports().outputs.len(), Fact::default());
-        op.infer(&mut types.iter().map(Fact::from).collect::<Vec<_>>(), &mut facts, self.mode.numpy_shape)?;
-        let read = self.outputs.filter(|_| interpreter.reads_outputs()).unwrap_or_default();
-        let mut results = interpreter.run(op, &[self.inputs, read].concat(), &NodeState::default())?;
-        results.truncate(count);
-        deliver(results, self.inputs, self.outputs)
-    }
-
     fn types(&self, op: &Op) -> Result<(Vec<TensorType>, Vec<Fact>)> {
-        let inputs = self.inputs.iter().map(|input| Ok(input.tensor()?.ty.clone())).collect::<Result<_>>()?;
+        let inputs =
+            self.inputs.iter().map(|input| Ok(input.describe()?.0.clone())).collect::<Result<_>>()?;
         let (visible, all) = (op.ports().visible_outputs, op.ports().outputs.len());
         let Some(given) = self.outputs else { return Ok((inputs, vec![Fact::default(); visible])) };
         ensure!(

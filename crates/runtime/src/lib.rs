@@ -18,6 +18,7 @@ mod peers;
 mod predictor;
 pub mod settings;
 mod shared;
+pub mod sparse;
 mod tensor;
 
 pub use apply::Arrays;

@@ -40,6 +40,15 @@ impl Region {
         &self.memory.storage.bytes()[self.bytes.clone()]
     }
 
+    pub(crate) fn edit(&self, bytes: Range<usize>, edit: impl FnOnce(&mut [u8])) {
+        assert!(bytes.end <= self.bytes.len(), "{bytes:?} exceeds the region");
+        self.memory.storage.edit(self.bytes.start + bytes.start..self.bytes.start + bytes.end, edit);
+    }
+
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.memory, &other.memory) && self.bytes == other.bytes
+    }
+
     pub(crate) fn write_zeros(&self) {
         self.memory.storage.write_zeros(self.bytes.clone());
     }

@@ -18,7 +18,7 @@ pub struct OpDef {
     pub doc: &'static str,
     /// The tensor arguments, optional ones included.
     pub inputs: &'static [&'static str],
-    /// Whether the one tensor argument is a list.
+    /// Whether the last tensor argument is a list.
     pub variadic: bool,
     /// The parameter that receives that list's length.
     pub count_param: Option<&'static str>,
@@ -55,7 +55,7 @@ impl OpDef {
         }
     }
 
-    /// Makes the one tensor argument a list.
+    /// Makes the last tensor argument a list.
     pub fn variadic(self, count_param: Option<&'static str>) -> Self {
         Self { variadic: true, count_param, ..self }
     }

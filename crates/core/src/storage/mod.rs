@@ -122,6 +122,13 @@ impl Storage {
         unsafe { self.writable(range).write_bytes(0, len) }
     }
 
+    /// Lets `edit` change some bytes, which nothing else may touch meanwhile.
+    pub fn edit<R>(&self, range: Range<usize>, edit: impl FnOnce(&mut [u8]) -> R) -> R {
+        let len = range.len();
+        // SAFETY: `writable` checked the range, and the engine keeps other operations away.
+        edit(unsafe { std::slice::from_raw_parts_mut(self.writable(range), len) })
+    }
+
     fn writable(&self, range: Range<usize>) -> *mut u8 {
         assert!(range.start <= range.end && range.end <= self.len, "{range:?} exceeds {} bytes", self.len);
         self.mark_written();

@@ -1,8 +1,10 @@
 use std::io::Read;
 
-use mxrs_core::{Context, DType, Error, Result, Shape, Storage, TensorType, bail, ensure};
+use mxrs_core::{
+    Context, DType, Error, Pattern, Result, Shape, Storage, StorageType, TensorType, bail, ensure,
+};
 
-use super::{DENSE, DENSE_ONLY_MAGIC, LEGACY_MAGIC, LIST_MAGIC, List, Loaded, NUMPY_MAGIC, Semantics};
+use super::{DENSE_ONLY_MAGIC, LEGACY_MAGIC, LIST_MAGIC, List, Loaded, NUMPY_MAGIC, Semantics, Structure};
 use crate::file::io_error;
 
 /// `length` is how many bytes `reader` holds. Elements are read straight into their storage.
@@ -51,18 +53,57 @@ impl<R: Read> Source<R> {
         check_semantics(magic, semantics)?;
         if magic == LEGACY_MAGIC || magic == NUMPY_MAGIC {
             match self.i32("the storage type")? {
-                DENSE | -1 => {}
-                1 | 2 => return Err(Error::not_implemented("loading sparse arrays")),
-                code => bail!("{code} is not the code of a storage type"),
+                0 | -1 => {}
+                code => return self.sparse_record(StorageType::from_code(code)?, magic),
             }
         }
         let Some(shape) = self.shape(magic)? else { return Ok(None) };
         Context::from_codes(self.i32("the device")?, self.i32("the device")?)?;
         let tensor = TensorType::checked(DType::from_code(self.i32("the dtype")?)?, shape)?;
-        self.expect(tensor.bytes() as u64, "the elements")?;
+        Ok(Some(Loaded { storage: self.elements(&tensor, "the elements")?, tensor, sparse: None }))
+    }
+
+    fn sparse_record(&mut self, storage: StorageType, magic: u32) -> Result<Option<Loaded>> {
+        let (stored, Some(shape)) = (self.shape(magic)?, self.shape(magic)?) else { return Ok(None) };
+        Context::from_codes(self.i32("the device")?, self.i32("the device")?)?;
+        let TensorType { dtype, shape } =
+            TensorType::checked(DType::from_code(self.i32("the dtype")?)?, shape)?;
+        storage.check_shape(&shape)?;
+        let stored = stored.filter(|stored| stored.first() != Some(&0));
+        let tensor = TensorType::checked(dtype, stored.unwrap_or_else(|| storage.stored_shape(&shape, 0)))?;
+
+        let mut index_types = Vec::new();
+        for _ in Pattern::default().arrays(storage) {
+            let dtype = DType::from_code(self.i32("an index type")?)?;
+            ensure!(matches!(dtype, DType::I64 | DType::I32), "the indices have dtype {dtype}");
+            index_types.push(TensorType::checked(dtype, self.shape(magic)?.unwrap_or_else(|| [0].into()))?);
+        }
+        let values = self.elements(&tensor, "the stored values")?;
+        let mut arrays = index_types.iter().map(|ty| self.indices(ty)).collect::<Result<Vec<_>>>()?;
+        let pattern =
+            Pattern { indices: arrays.pop().unwrap_or_default(), indptr: arrays.pop().unwrap_or_default() };
+        pattern.check(storage, &shape, &tensor.shape)?;
+        Ok(Some(Loaded { tensor, storage: values, sparse: Some(Structure { storage, shape, pattern }) }))
+    }
+
+    fn elements(&mut self, tensor: &TensorType, what: &str) -> Result<Storage> {
+        self.expect(tensor.bytes() as u64, what)?;
         let mut storage = Storage::allocate(tensor.bytes())?;
-        self.fill(storage.bytes_mut(), "the elements")?;
-        Ok(Some(Loaded { tensor, storage }))
+        self.fill(storage.bytes_mut(), what).map(|()| storage)
+    }
+
+    fn indices(&mut self, tensor: &TensorType) -> Result<Vec<usize>> {
+        let storage = self.elements(tensor, "the indices")?;
+        Ok(match tensor.dtype {
+            DType::I32 => storage
+                .bytes()
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&bytes| i32::from_le_bytes(bytes) as usize)
+                .collect(),
+            _ => storage.bytes().as_chunks().0.iter().map(|&bytes| usize::from_le_bytes(bytes)).collect(),
+        })
     }
 
     /// `None` for the shape of an array without contents.

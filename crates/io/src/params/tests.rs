@@ -8,14 +8,14 @@ fn words(values: &[u32]) -> Vec<u8> {
 
 fn record_of(tensor: Option<&TensorType>, semantics: Semantics) -> Result<Vec<u8>> {
     let elements = vec![5; tensor.map_or(0, TensorType::bytes)];
-    let array = tensor.map(|tensor| Saved { tensor, context: Context::CPU, bytes: &elements });
+    let array = tensor.map(|tensor| Saved { tensor, context: Context::CPU, bytes: &elements, sparse: None });
     record_bytes(array, semantics)
 }
 
 fn two_named_arrays() -> Vec<u8> {
     let tensor = TensorType::new(DType::U8, [2, 3]);
     let mut bytes = Vec::new();
-    let weight = Saved { tensor: &tensor, context: Context::CPU, bytes: b"abcdef" };
+    let weight = Saved { tensor: &tensor, context: Context::CPU, bytes: b"abcdef", sparse: None };
     write_list(&mut bytes, &[Some(weight), None], &["weight", "größe"], Semantics::Legacy).unwrap();
     bytes
 }

@@ -12,8 +12,9 @@ use super::custom::seal;
 use super::tape::{Gradient, Leaf, Node, Origin, Record, Source, SourceKey, history};
 use crate::apply::{Application, Arrays, run_plan};
 use crate::builtin::Builtin;
+use crate::sparse::dispatch::{any_sparse, densified};
 use crate::tensor::Tensor;
-use crate::{NDArray, settings};
+use crate::{NDArray, invoke, registry, settings};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct BackwardOptions {
@@ -50,15 +51,43 @@ pub fn gradients(
     // A sum may be a head's gradient, or be asked for twice; the caller gets arrays of its own.
     let given = heads.iter().flat_map(|(_, gradient)| gradient).flat_map(|gradient| gradient.tensor());
     let mut taken: FxHashSet<_> = given.map(|tensor| tensor.region.id()).collect();
-    let own = |sum: &Arc<NDArray>| match taken.insert(sum.tensor()?.region.id()) {
-        true => Ok(sum.clone()),
-        false => Builtin::Convert(sum.tensor()?.ty.dtype).apply(
-            std::slice::from_ref(sum),
-            None,
-            options.create_graph,
-        ),
+    let own = |sum: &Arc<NDArray>| match sum.dense() {
+        Some(tensor) if taken.insert(tensor.region.id()) => Ok(sum.clone()),
+        Some(tensor) => {
+            Builtin::Convert(tensor.ty.dtype).apply(std::slice::from_ref(sum), None, options.create_graph)
+        }
+        None => {
+            let copy = sum.copy_in(sum.storage_type(), sum.describe()?.0.dtype)?;
+            settings::with(options.create_graph, options.training, || super::record_copy(sum, &copy))
+                .map(|()| copy)
+        }
     };
     sources.iter().map(|source| &sums[&source.key()]).map(own).collect()
+}
+
+/// The gradient of `work` with respect to one of its inputs, from a tape of its own.
+pub(crate) fn differentiate(
+    inputs: &[Arc<NDArray>],
+    input: usize,
+    seed: &Arc<NDArray>,
+    work: impl FnOnce(&[Arc<NDArray>]) -> Result<Arc<NDArray>>,
+) -> Result<Arc<NDArray>> {
+    let inputs: Vec<_> = inputs.iter().map(|input| input.detach()).collect();
+    // `gradients` never writes a variable's gradient array, so any array of the right shape will do.
+    super::mark_variable(&inputs[input], &inputs[input], GradReq::Write)?;
+    let training = settings::is_training();
+    let result = settings::with(true, training, || work(&inputs))?;
+    let options = BackwardOptions { training, ..BackwardOptions::default() };
+    Ok(gradients(&[(result, Some(seed.detach()))], &inputs[input..=input], options)?.remove(0))
+}
+
+/// The sum of two gradients, of any storage types.
+fn sum_of(terms: [Arc<NDArray>; 2], out: Option<&Arc<NDArray>>, record: bool) -> Result<Arc<NDArray>> {
+    if !any_sparse(&terms) {
+        return Builtin::Add.apply(&terms, out, record);
+    }
+    let add = || invoke(registry()?.find("elemwise_add")?, &terms, &[], out.map(std::slice::from_ref));
+    Ok(settings::with(record, settings::is_training(), add)?.remove(0))
 }
 
 type Sums = FxHashMap<SourceKey, Arc<NDArray>>;
@@ -83,12 +112,9 @@ impl Pass {
         // If the pass itself reads a gradient array, as in `x * x.grad`, or one has another dtype, all are
         // written at its end.
         let saved = nodes.iter().flat_map(|(_, record)| record).flat_map(|record| &record.saved);
-        let mut read = saved.chain(given.iter().flatten().flat_map(|gradient| gradient.tensor()));
-        let written: FxHashSet<_> = leaves
-            .values()
-            .flat_map(|leaf| leaf.gradient.tensor())
-            .map(|tensor| tensor.region.id())
-            .collect();
+        let mut read = saved.chain(given.iter().flatten().flat_map(|gradient| gradient.dense()));
+        let written: FxHashSet<_> =
+            leaves.values().flat_map(|leaf| leaf.gradient.dense()).map(|tensor| tensor.region.id()).collect();
         let converts = leaves.values().any(|leaf| leaf.converts);
         let stores_late =
             self.stores && (converts || read.any(|tensor| written.contains(&tensor.region.id())));
@@ -96,15 +122,15 @@ impl Pass {
 
         let seeds = heads.iter().zip(given).zip(&sources).filter(|(_, source)| source.needs_gradient());
         for (((array, _), given), source) in seeds {
-            let tensor = array.tensor()?;
-            let ones = || Builtin::filled(1, &tensor.ty, tensor.context.for_results());
+            let (ty, context) = array.describe()?;
+            let ones = || Builtin::filled(1, ty, context.for_results());
             self.add(source, given.map_or_else(ones, Ok)?)?;
         }
         while let Some((node, record)) = nodes.pop() {
             match record.as_ref().and_then(|record| Some((record, record.gradient.as_ref()?))) {
                 Some((record, Gradient::Planned(derivative))) => self.step(&node, record, derivative)?,
-                Some((record, Gradient::Custom { pullback, outputs, is_transparent })) => {
-                    let seeds = self.seeds(&node, record, outputs.iter().cloned())?;
+                Some((record, Gradient::Custom { pullback, outputs, is_transparent, takes_sparse })) => {
+                    let seeds = self.seeds(&node, record, outputs.iter().cloned(), *takes_sparse)?;
                     let mut results = settings::with(false, self.options.training, || pullback(&seeds))?;
                     if self.options.create_graph && !is_transparent {
                         results = seal(&results, &record.inputs, &seeds)?;
@@ -123,8 +149,8 @@ impl Pass {
             let sums = std::mem::take(&mut self.sums);
             self.stores = true;
             for (key, sum) in sums {
-                let (leaf, dtype) = (leaves[&key].clone(), leaves[&key].gradient.tensor()?.ty.dtype);
-                self.add(&Source::Leaf(leaf), Builtin::Convert(dtype).apply(&[sum], None, false)?)?;
+                let (leaf, dtype) = (leaves[&key].clone(), leaves[&key].gradient.describe()?.0.dtype);
+                self.add(&Source::Leaf(leaf), sum.copy_in(sum.storage_type(), dtype)?)?;
             }
         }
         if self.stores {
@@ -139,18 +165,27 @@ impl Pass {
         node: &Arc<Node>,
         record: &Record,
         types: impl Iterator<Item = TensorType>,
+        takes_sparse: bool,
     ) -> Result<Arrays> {
         let seed = |(index, ty)| {
-            let sum = self.sums.remove(&Source::Output(node.clone(), index).key());
-            sum.map_or_else(|| NDArray::zeros(&ty, record.context), Ok)
+            let BackwardOptions { create_graph, training, .. } = self.options;
+            match self.sums.remove(&Source::Output(node.clone(), index).key()) {
+                Some(sum) if takes_sparse || !sum.storage_type().is_sparse() => Ok(sum),
+                Some(sum) => settings::with(create_graph, training, || densified(&sum)),
+                None => NDArray::zeros(&ty, record.context),
+            }
         };
         types.take(record.outputs).enumerate().map(seed).collect()
     }
 
     fn step(&mut self, node: &Arc<Node>, record: &Record, derivative: &Derivative) -> Result<()> {
         let output_source = |index| Source::Output(node.clone(), index);
-        let seeds =
-            self.seeds(node, record, derivative.forward().output_layouts().iter().map(Layout::tensor_type))?;
+        let seeds = self.seeds(
+            node,
+            record,
+            derivative.forward().output_layouts().iter().map(Layout::tensor_type),
+            false,
+        )?;
         let targets: Vec<&Source> = record.inputs.iter().filter(|source| source.needs_gradient()).collect();
         let (scalars, context) = (record.scalars.clone(), record.context);
 
@@ -180,7 +215,10 @@ impl Pass {
         }
 
         // The first gradient of a variable is computed straight into its gradient array.
-        let direct: Vec<Option<Arc<NDArray>>> = targets.iter().map(|target| self.claim(target)).collect();
+        let is_dense =
+            |target: &Source| matches!(target, Source::Leaf(leaf) if leaf.gradient.dense().is_some());
+        let direct: Vec<Option<Arc<NDArray>>> =
+            targets.iter().map(|target| if is_dense(target) { self.claim(target) } else { None }).collect();
         let results: Vec<_> =
             direct.iter().map(|array| array.clone().unwrap_or_else(NDArray::undefined)).collect();
         let saved = record.saved.iter().map(|tensor| NDArray::of(tensor.clone(), None));
@@ -209,12 +247,10 @@ impl Pass {
             return array.copy_from(&gradient);
         }
         if let (Source::Leaf(leaf), true) = (source, self.stores) {
-            return Builtin::Add
-                .apply(&[leaf.gradient.clone(), gradient], Some(&leaf.gradient), false)
-                .map(drop);
+            return sum_of([leaf.gradient.clone(), gradient], Some(&leaf.gradient), false).map(drop);
         }
         let sum = match self.sums.remove(&source.key()) {
-            Some(earlier) => Builtin::Add.apply(&[earlier, gradient], None, self.options.create_graph)?,
+            Some(earlier) => sum_of([earlier, gradient], None, self.options.create_graph)?,
             None => gradient,
         };
         self.sums.insert(source.key(), sum);
@@ -231,17 +267,17 @@ fn released() -> Error {
 
 /// The head's source, and its gradient unless that is absent or does not matter.
 fn check_head((array, gradient): &Head) -> Result<(Source, Option<Arc<NDArray>>)> {
-    let (source, ty) = (array.source().ok_or_else(released)?, &array.tensor()?.ty);
-    let Some(given) =
-        gradient.as_ref().map(|gradient| gradient.tensor()).transpose()?.filter(|given| given.ty != *ty)
-    else {
-        return Ok((source, gradient.clone()));
-    };
-    if given.ty.dtype == ty.dtype && given.ty.bytes() == ty.bytes() {
-        return Ok((source, Some(NDArray::of(given.part(0, ty.clone()), None))));
+    let (source, ty) = (array.source().ok_or_else(released)?, array.describe()?.0);
+    let Some(gradient) = gradient else { return Ok((source, None)) };
+    let (given, _) = gradient.describe()?;
+    if given == ty {
+        return Ok((source, Some(gradient.clone())));
+    }
+    if given.dtype == ty.dtype && given.bytes() == ty.bytes() {
+        return Ok((source, Some(NDArray::of(gradient.as_dense()?.tensor()?.part(0, ty.clone()), None))));
     }
     // Scripts pass any array for a loss head, since MXNet never looks at it.
-    ensure!(!source.reads_gradient()?, "the gradient for an output of {ty} is an array of {}", given.ty);
+    ensure!(!source.reads_gradient()?, "the gradient for an output of {ty} is an array of {given}");
     Ok((source, None))
 }
 

@@ -17,8 +17,42 @@ pub fn record_custom(
     outputs: &[Arc<NDArray>],
     pullback: impl Fn(&[Arc<NDArray>]) -> Result<Vec<Arc<NDArray>>> + Send + Sync + 'static,
 ) -> Result<()> {
-    let origin = op.map_or(Origin::Opaque, |op| Origin::Op(op.entry(), op.attrs().to_vec()));
-    record(origin, inputs, outputs, Arc::new(pullback), false)
+    refuse_taped(inputs, outputs)?;
+    record(op.map_or(Origin::Opaque, origin_of), inputs, outputs, Arc::new(pullback), Kind::Foreign)
+}
+
+/// Records a call of a sparse kernel, whose output has passed [`refuse_taped`]. The gradient that `pullback` gets
+/// may be sparse, and one that it gives is undefined if nothing needs it.
+pub(crate) fn record_sparse(
+    op: &Op,
+    inputs: &[Arc<NDArray>],
+    output: &Arc<NDArray>,
+    pullback: impl Fn(&Arc<NDArray>) -> Result<Vec<Arc<NDArray>>> + Send + Sync + 'static,
+) -> Result<()> {
+    let pullback = Arc::new(move |seeds: &[Arc<NDArray>]| pullback(&seeds[0]));
+    record(origin_of(op), inputs, std::slice::from_ref(output), pullback, Kind::Sparse)
+}
+
+/// While recording, notes that `copy` holds the same numbers as `original`, in any storage type.
+pub(crate) fn record_copy(original: &Arc<NDArray>, copy: &Arc<NDArray>) -> Result<()> {
+    if !settings::is_recording() {
+        return Ok(());
+    }
+    let attrs = vec![("stype".into(), copy.storage_type().to_string())];
+    let origin = Origin::Op(crate::registry()?.find("cast_storage")?, attrs);
+    let [inputs, outputs] = [original, copy].map(std::slice::from_ref);
+    record(origin, inputs, outputs, Arc::new(|seeds: &[Arc<NDArray>]| Ok(seeds.to_vec())), Kind::Transparent)
+}
+
+fn origin_of(op: &Op) -> Origin {
+    Origin::Op(op.entry(), op.attrs().to_vec())
+}
+
+#[derive(PartialEq)]
+enum Kind {
+    Foreign,
+    Sparse,
+    Transparent,
 }
 
 fn record(
@@ -26,13 +60,14 @@ fn record(
     inputs: &[Arc<NDArray>],
     outputs: &[Arc<NDArray>],
     pullback: Arc<Pullback>,
-    is_transparent: bool,
+    kind: Kind,
 ) -> Result<()> {
-    refuse_taped(inputs, outputs)?;
-    let types = outputs.iter().map(|output| Ok(output.tensor()?.ty.clone())).collect::<Result<_>>()?;
+    let (is_transparent, takes_sparse) = (kind == Kind::Transparent, kind != Kind::Foreign);
+    let types = outputs.iter().map(|output| Ok(output.describe()?.0.clone())).collect::<Result<_>>()?;
     let context = outputs.first().and_then(|output| output.context()).unwrap_or(Context::CPU);
-    let recording =
-        Recording::with(inputs, |_| Ok(Gradient::Custom { pullback, outputs: types, is_transparent }))?;
+    let recording = Recording::with(inputs, |_| {
+        Ok(Gradient::Custom { pullback, outputs: types, is_transparent, takes_sparse })
+    })?;
     recording.finish(origin, Vec::new(), outputs, ScalarValues::new(), context)
 }
 
@@ -44,17 +79,16 @@ pub(super) fn seal(
     seeds: &[Arc<NDArray>],
 ) -> Result<Vec<Arc<NDArray>>> {
     let stand_in = |(gradient, source): (&Arc<NDArray>, &Source)| {
-        Ok(NDArray::of(gradient.tensor()?.clone(), Some(source.clone())))
+        let alias = gradient.detach();
+        alias.set_source(source.clone());
+        alias
     };
-    let inputs: Vec<_> = gradients
-        .iter()
-        .zip(sources)
-        .map(stand_in)
-        .chain(seeds.iter().cloned().map(Ok))
-        .collect::<Result<_>>()?;
+    let inputs: Vec<_> = gradients.iter().zip(sources).map(stand_in).chain(seeds.iter().cloned()).collect();
     let sealed: Vec<_> = gradients.iter().map(|gradient| gradient.detach()).collect();
-    record_custom(None, &inputs, &sealed, |_| {
-        bail!("a gradient that a callback or SyncBatchNorm gave is non-differentiable")
+    let defined: Vec<_> =
+        sealed.iter().filter(|gradient| gradient.tensor_type().is_some()).cloned().collect();
+    record_custom(None, &inputs, &defined, |_| {
+        bail!("a gradient that a callback, a sparse kernel or SyncBatchNorm gave is non-differentiable")
     })?;
     Ok(sealed)
 }
@@ -65,18 +99,16 @@ pub fn tie(inputs: &[Arc<NDArray>], outputs: Arrays) -> Result<Arrays> {
     if !settings::is_recording() {
         return Ok(outputs);
     }
-    let tied: Vec<_> = inputs
+    let tied: Vec<_> = inputs.iter().filter(|input| super::needs_gradient(input)).cloned().collect();
+    let tensors: Vec<_> = tied
         .iter()
-        .filter(|input| input.source().is_some_and(|source| source.needs_gradient()))
-        .cloned()
-        .collect();
-    let tensors: Vec<_> =
-        tied.iter().map(|input| input.tensor().map(|t| (t.ty.clone(), t.context))).collect::<Result<_>>()?;
+        .map(|input| input.describe().map(|(ty, context)| (ty.clone(), context)))
+        .collect::<Result<_>>()?;
     let aliases: Arrays = outputs.iter().map(|output| output.detach()).collect();
     let pullback = move |seeds: &[Arc<NDArray>]| {
         let zeros = tensors.iter().map(|(ty, context)| NDArray::zeros(ty, *context));
         zeros.chain(seeds.iter().cloned().map(Ok)).collect()
     };
-    record(Origin::Opaque, &[&tied, &outputs[..]].concat(), &aliases, Arc::new(pullback), true)?;
+    record(Origin::Opaque, &[&tied, &outputs[..]].concat(), &aliases, Arc::new(pullback), Kind::Transparent)?;
     Ok(aliases)
 }

@@ -10,7 +10,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use mxrs_core::{Result, bail, ensure};
 
+pub(crate) use self::backward::differentiate;
 pub use self::backward::{BackwardOptions, backward, gradients};
+pub(crate) use self::custom::{record_copy, record_sparse};
 pub use self::custom::{record_custom, tie};
 pub use self::symbol::graph_of;
 use self::tape::Leaf;
@@ -40,7 +42,7 @@ impl GradReq {
 pub fn mark_variable(array: &NDArray, gradient: &NDArray, request: GradReq) -> Result<()> {
     let converts = array.tensor_type().map(|ty| ty.dtype) != gradient.tensor_type().map(|ty| ty.dtype);
     if request != GradReq::Null {
-        let (ty, given) = (&array.tensor()?.ty, &gradient.tensor()?.ty);
+        let (ty, given) = (array.describe()?.0, gradient.describe()?.0);
         ensure!(ty.shape == given.shape, "an array of {ty} cannot have its gradient in one of {given}");
     }
     let leaf = Leaf { gradient: gradient.detach(), request, converts, fresh: AtomicBool::new(false) };
@@ -53,6 +55,11 @@ fn leaf_of(array: &NDArray) -> Option<Arc<Leaf>> {
         Source::Leaf(leaf) => Some(leaf),
         Source::Output(..) => None,
     }
+}
+
+/// Whether the array is on the tape, and depends on a variable that gets a gradient.
+pub fn needs_gradient(array: &NDArray) -> bool {
+    array.source().is_some_and(|source| source.needs_gradient())
 }
 
 /// The gradient array of a marked variable.

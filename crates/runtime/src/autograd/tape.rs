@@ -53,6 +53,8 @@ pub(crate) enum Gradient {
         outputs: Vec<TensorType>,
         /// Whether it only hands on the gradients that it gets, so that they can be differentiated again.
         is_transparent: bool,
+        /// Whether the gradients that it gets may be sparse.
+        takes_sparse: bool,
     },
 }
 

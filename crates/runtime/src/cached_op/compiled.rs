@@ -35,7 +35,7 @@ impl Signature {
         let mode = settings::mode();
         let mut key = vec![mode.training.into(), mode.numpy_shape.into(), context.device as u8];
         for input in inputs {
-            append_type(&mut key, &input.tensor()?.ty);
+            append_type(&mut key, input.describe()?.0);
         }
         Ok(Self { key, mode, context })
     }

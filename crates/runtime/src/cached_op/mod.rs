@@ -14,7 +14,8 @@ pub use self::monitor::Monitor;
 use self::split::Split;
 use crate::apply::{Arrays, deliver};
 use crate::interpreted::is_interpreted;
-use crate::{NDArray, NodeState};
+use crate::sparse::dispatch::{GraphStorage, any_sparse, makes_sparse, storage_types};
+use crate::{NDArray, NodeState, settings};
 
 /// Flags that tune MXNet's own executor, and have no counterpart here.
 const IGNORED_FLAGS: [&str; 8] = [
@@ -30,7 +31,8 @@ const IGNORED_FLAGS: [&str; 8] = [
 
 pub struct CachedOp {
     whole: Compiled,
-    has_interpreted: bool,
+    /// Whether some operator may have to run by itself even when all inputs are dense.
+    has_unplanned: bool,
     splits: Cache<Vec<u8>, Arc<Split>>,
     monitor: Mutex<Option<Arc<Monitor>>>,
 }
@@ -72,7 +74,10 @@ impl CachedOp {
 
     fn with_steady(graph: Arc<Graph>, steady: Vec<bool>) -> Self {
         Self {
-            has_interpreted: graph.nodes.iter().any(is_interpreted),
+            has_unplanned: graph
+                .nodes
+                .iter()
+                .any(|node| is_interpreted(node) || node.op.as_deref().is_some_and(makes_sparse)),
             splits: cache_for(&graph),
             monitor: Mutex::default(),
             whole: Compiled::new(graph.clone(), steady.into(), graph.blank_facts()),
@@ -106,14 +111,27 @@ impl CachedOp {
             inputs.len()
         );
         let monitor = lock(&self.monitor).clone();
-        if monitor.is_none() && !self.has_interpreted {
+        if monitor.is_none()
+            && !self.has_unplanned
+            && !any_sparse(inputs)
+            && !any_sparse(outputs.unwrap_or_default())
+        {
             return self.whole.invoke(inputs, outputs);
         }
         let Signature { mut key, mode, .. } = Signature::of(inputs)?;
-        key.push(monitor.is_some().into());
+        let (kinds, is_recording) = (storage_types(inputs), settings::is_recording());
+        key.extend(
+            [monitor.is_some().into(), is_recording.into()]
+                .into_iter()
+                .chain(kinds.iter().map(|&kind| kind as u8)),
+        );
         let split = self.splits.get_or_make(&key[..], || {
             let facts = graph.infer_from(&types_of(inputs), graph.blank_facts(), mode.numpy_shape)?;
-            Ok(Arc::new(Split::new(&self.whole, &facts, monitor.is_some())))
+            let storage = GraphStorage::infer(graph, &kinds)?;
+            let is_alone =
+                |node: usize| is_interpreted(&graph.nodes[node]) || storage.involves(node, is_recording);
+            let alone: Vec<bool> = (0..graph.nodes.len()).map(is_alone).collect();
+            Ok(Arc::new(Split::new(&self.whole, &facts, &alone, monitor.is_some())))
         })?;
         deliver(split.run(graph, inputs, states, monitor.as_deref())?, inputs, outputs)
     }

@@ -1,4 +1,4 @@
-//! A graph run in pieces: each interpreted operator alone, and what lies between them as compiled graphs.
+//! A graph run in pieces: each interpreted or sparse operator alone, and what lies between them as compiled graphs.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -9,7 +9,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Monitor;
 use super::compiled::Compiled;
-use crate::interpreted::{NodeState, interpreter_of, is_interpreted};
+use crate::interpreted::{NodeState, interpreter_of};
+use crate::sparse::dispatch::{self, any_sparse};
 use crate::{Arrays, NDArray};
 
 pub(super) struct Split {
@@ -19,7 +20,7 @@ pub(super) struct Split {
 struct Piece {
     /// Its last operator.
     node: usize,
-    /// Absent when that operator is interpreted.
+    /// Absent when that operator runs alone.
     compiled: Option<Compiled>,
     inputs: Vec<Port>,
     outputs: Vec<Port>,
@@ -33,7 +34,7 @@ fn ports_of(graph: &Graph, node: usize) -> impl Iterator<Item = Port> + use<> {
 
 impl Split {
     /// With `every_node`, nothing is fused, so that a monitor sees every value.
-    pub(super) fn new(whole: &Compiled, facts: &[Vec<Fact>], every_node: bool) -> Self {
+    pub(super) fn new(whole: &Compiled, facts: &[Vec<Fact>], alone: &[bool], every_node: bool) -> Self {
         let graph = &*whole.graph;
         let variables = graph.inputs(Inputs::All).into_iter().zip(&*whole.steady.inputs);
         let steady = variables.filter(|(_, steady)| **steady).map(|(node, _)| node).collect();
@@ -42,11 +43,11 @@ impl Split {
             last_readers.extend(node.inputs.iter().map(|&port| (port, index)));
         }
         last_readers.extend(graph.outputs.iter().map(|&port| (port, usize::MAX)));
-        let cutter = Cutter { graph, facts, steady, last_readers, every_node };
+        let cutter = Cutter { graph, facts, steady, last_readers, alone, every_node };
 
         let operators: Vec<usize> =
             (0..graph.nodes.len()).filter(|&node| graph.nodes[node].op.is_some()).collect();
-        let fuses = |node: usize| !every_node && !is_interpreted(&graph.nodes[node]);
+        let fuses = |node: usize| !every_node && !alone[node];
         let runs = operators.chunk_by(|&first, &second| fuses(first) && fuses(second));
         Self { pieces: runs.map(|run| cutter.piece(run[0]..run[run.len() - 1] + 1)).collect() }
     }
@@ -65,13 +66,17 @@ impl Split {
                 (&graph.nodes[piece.node], piece.inputs.iter().map(|port| values[port].clone()));
             let arrays: Vec<_> = arrays.collect();
             monitor.inspect(|monitor| monitor.show_inputs(graph, node, |port| &values[port]));
-            let results = match (&piece.compiled, node.op.as_deref()) {
+            let results = match (&piece.compiled, &node.op) {
                 (Some(compiled), _) => compiled.invoke(&arrays, None)?,
                 (None, op) => {
-                    let (op, interpreter) = op.zip(op.and_then(interpreter_of)).expect("it is interpreted");
-                    let fresh = NodeState::default();
+                    let (op, fresh) =
+                        (op.as_ref().expect("a piece ends in an operator"), NodeState::default());
                     let state = states.map_or(&fresh, |states| &states[piece.node]);
-                    interpreter.run(op, &arrays, state).map_err(|error| node.blame(error))?
+                    let results = match interpreter_of(op).filter(|_| !any_sparse(&arrays)) {
+                        Some(interpreter) => interpreter.run(op, &arrays, state),
+                        None => dispatch::run(op, &arrays, None, node.output_count(), state),
+                    };
+                    results.map_err(|error| node.blame(error))?
                 }
             };
             monitor.inspect(|monitor| monitor.show_outputs(node, &results));
@@ -88,6 +93,7 @@ struct Cutter<'a> {
     /// The variables that seldom change.
     steady: FxHashSet<usize>,
     last_readers: FxHashMap<Port, usize>,
+    alone: &'a [bool],
     every_node: bool,
 }
 
@@ -97,7 +103,7 @@ impl Cutter<'_> {
         let (graph, last) = (self.graph, nodes.end - 1);
         let operators = nodes.filter(|&node| graph.nodes[node].op.is_some());
         let is_read_later = |port: &Port| self.last_readers.get(port).is_some_and(|&reader| reader > last);
-        let is_alone = is_interpreted(&graph.nodes[last]);
+        let is_alone = self.alone[last];
         let outputs = operators.clone().flat_map(|node| ports_of(graph, node));
         let outputs: Vec<Port> =
             outputs.filter(|port| is_alone || self.every_node || is_read_later(port)).collect();

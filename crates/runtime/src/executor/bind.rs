@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use mxrs_core::{Context, DType, Fact, PartialShape, Result, TensorType, ensure};
+use mxrs_core::{Context, DType, Fact, PartialShape, Result, StorageType, TensorType, ensure};
 use mxrs_graph::{Graph, GraphNode, Inputs};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Binding, Executor, Placement};
 use crate::autograd::GradReq;
+use crate::sparse::dispatch::GraphStorage;
 use crate::{NDArray, settings};
 
 type ByName<'a, T> = FxHashMap<&'a str, T>;
@@ -15,6 +16,7 @@ type ByName<'a, T> = FxHashMap<&'a str, T>;
 pub struct SimpleBind<'a> {
     pub shapes: ByName<'a, PartialShape>,
     pub dtypes: ByName<'a, DType>,
+    pub storage_types: ByName<'a, StorageType>,
     /// One for each argument.
     pub requests: Vec<GradReq>,
     /// An executor whose auxiliary states are used, and those of its arguments that have these names.
@@ -59,11 +61,14 @@ fn variables(graph: &Graph) -> impl Iterator<Item = (usize, &GraphNode)> {
     graph.nodes.iter().enumerate().filter(|(_, node)| node.op.is_none())
 }
 
-/// A view of the array's first elements, if it has enough of this dtype.
-pub(super) fn reused(array: &Arc<NDArray>, ty: &TensorType) -> Result<Option<Arc<NDArray>>> {
-    let tensor = array.tensor()?;
+/// A view of a dense array's first elements, if it has enough of this dtype; or a sparse array of this very type.
+pub(super) fn reused(array: &Arc<NDArray>, storage: StorageType, ty: &TensorType) -> Option<Arc<NDArray>> {
+    if storage.is_sparse() {
+        return (array.storage_type() == storage && array.tensor_type() == Some(ty)).then(|| array.detach());
+    }
+    let tensor = array.dense()?;
     let fits = tensor.ty.dtype == ty.dtype && tensor.ty.bytes() >= ty.bytes();
-    Ok(fits.then(|| NDArray::of(tensor.part(0, ty.clone()), None)))
+    fits.then(|| NDArray::of(tensor.part(0, ty.clone()), None))
 }
 
 impl SimpleBind<'_> {
@@ -80,29 +85,35 @@ impl SimpleBind<'_> {
             None => ByName::default(),
         };
 
+        let given = |node: &GraphNode| self.storage_types.get(&*node.name).copied();
+        let kinds =
+            variables(&graph).map(|(_, node)| given(node).map_or_else(|| node.declared_storage(), Ok));
+        let kinds = kinds.collect::<Result<Vec<_>>>()?;
+        let kinds = kinds.iter().copied().zip(GraphStorage::infer(&graph, &kinds)?.of_gradients());
+
         let mut bindings = Vec::new();
-        for ((index, node), ty) in variables(&graph).zip(&types) {
+        for (((index, node), ty), (storage, gradient_storage)) in variables(&graph).zip(&types).zip(kinds) {
             let (name, request, context) = (&*node.name, requests.get(&index).copied(), placement.of(node));
             let is_shared =
                 request.is_none() || self.shared.as_ref().is_some_and(|(_, names)| names.contains(name));
             let offer = offered.get(name).filter(|_| is_shared);
             let array = match offer {
                 Some(Binding { array, .. }) => {
-                    let offered = &array.tensor()?.ty;
+                    let (offered, _) = array.describe()?;
                     ensure!(
                         offered == ty,
                         "'{name}' is {ty}, but {offered} in the executor that it is shared with"
                     );
                     array.clone()
                 }
-                None if is_shared => NDArray::zeros(ty, context)?,
-                None => self.pooled(name, ty, context)?,
+                None if is_shared => NDArray::zeros_in(storage, ty, context)?,
+                None => self.pooled(name, storage, ty, context)?,
             };
             let gradient = request.filter(|&request| request != GradReq::Null).map(|request| {
                 let gradient = match offer.and_then(|binding| binding.gradient.as_ref()) {
                     Some((gradient, _)) => gradient.clone(),
-                    None if is_shared => NDArray::zeros(ty, context)?,
-                    None => self.pooled(&format!("grad of {name}"), ty, context)?,
+                    None if is_shared => NDArray::zeros_in(gradient_storage, ty, context)?,
+                    None => self.pooled(&format!("grad of {name}"), gradient_storage, ty, context)?,
                 };
                 Ok((gradient, request))
             });
@@ -111,12 +122,18 @@ impl SimpleBind<'_> {
         Executor::new(graph, placement, bindings, &[])
     }
 
-    fn pooled(&mut self, name: &str, ty: &TensorType, context: Context) -> Result<Arc<NDArray>> {
-        let Some(pool) = &mut self.pool else { return NDArray::zeros(ty, context) };
-        if let Some(array) = pool.get(name).map(|array| reused(array, ty)).transpose()?.flatten() {
+    fn pooled(
+        &mut self,
+        name: &str,
+        storage: StorageType,
+        ty: &TensorType,
+        context: Context,
+    ) -> Result<Arc<NDArray>> {
+        let Some(pool) = &mut self.pool else { return NDArray::zeros_in(storage, ty, context) };
+        if let Some(array) = pool.get(name).and_then(|array| reused(array, storage, ty)) {
             return Ok(array);
         }
-        let array = NDArray::zeros(ty, context)?;
+        let array = NDArray::zeros_in(storage, ty, context)?;
         pool.insert(name.into(), array.detach());
         Ok(array)
     }
@@ -130,7 +147,7 @@ impl Reshaping<'_> {
         let types = infer_variables(old.graph(), &self.shapes, dtypes)?;
         let bindings =
             variables(old.graph()).zip(&old.bindings).zip(&types).map(|(((_, node), binding), ty)| {
-                let (name, before) = (&*node.name, &binding.array.tensor()?.ty);
+                let (name, before) = (&*node.name, binding.array.describe()?.0);
                 let may_change = before == ty || self.allows_others || self.shapes.contains_key(name);
                 ensure!(
                     may_change,
@@ -142,7 +159,9 @@ impl Reshaping<'_> {
                     "'{name}' would grow from {before} to {ty}; set allow_up_sizing=True to allow that"
                 );
                 let carry = |array: &Arc<NDArray>| {
-                    reused(array, ty)?.map_or_else(|| NDArray::zeros(ty, array.tensor()?.context), Ok)
+                    let storage = array.storage_type();
+                    reused(array, storage, ty)
+                        .map_or_else(|| NDArray::zeros_in(storage, ty, array.describe()?.1), Ok)
                 };
                 let gradient =
                     binding.gradient.as_ref().map(|(gradient, request)| Ok((carry(gradient)?, *request)));

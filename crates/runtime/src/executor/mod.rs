@@ -11,8 +11,8 @@ use rustc_hash::FxHashMap;
 
 pub use self::bind::{Reshaping, SimpleBind};
 use crate::autograd::{self, BackwardOptions, GradReq};
-use crate::builtin::Builtin;
 use crate::interpreted::is_interpreted;
+use crate::sparse::dispatch::GraphStorage;
 use crate::{Arrays, CachedOp, Monitor, NDArray, NodeState, settings};
 
 /// The context of each group of nodes (their `ctx_group` attribute), and that of all the others.
@@ -103,7 +103,7 @@ impl Executor {
             *array = array.detach();
             gradient.take_if(|(_, request)| *request == GradReq::Null);
             let mut mark = || {
-                types.push(array.tensor()?.ty.clone());
+                types.push(array.describe()?.0.clone());
                 gradient
                     .iter()
                     .try_for_each(|(gradient, request)| autograd::mark_variable(array, gradient, *request))
@@ -114,13 +114,18 @@ impl Executor {
         let facts = graph.infer_from(&types, graph.blank_facts(), settings::is_numpy_shape())?;
         let output_facts: Vec<&Fact> =
             graph.outputs.iter().map(|port| &facts[port.node][port.output]).collect();
+        let kinds: Vec<_> = bindings.iter().map(|binding| binding.array.storage_type()).collect();
+        let storage = GraphStorage::infer(&graph, &kinds)?.of_outputs();
         let has_gradients = bindings.iter().any(|binding| binding.gradient.is_some());
         let is_static = output_facts.iter().all(|fact| fact.complete().is_ok());
         let outputs = output_facts.iter().zip(&graph.outputs).enumerate().map(|(index, (fact, port))| {
             let ty =
                 fact.complete().unwrap_or_else(|_| TensorType::new(fact.dtype.unwrap_or(DType::F32), [0]));
-            let old = old_outputs.get(index).map(|old| bind::reused(old, &ty)).transpose()?.flatten();
-            old.map_or_else(|| NDArray::zeros(&ty, placement.of(&graph.nodes[port.node])), Ok)
+            let old = old_outputs.get(index).and_then(|old| bind::reused(old, storage[index], &ty));
+            old.map_or_else(
+                || NDArray::zeros_in(storage[index], &ty, placement.of(&graph.nodes[port.node])),
+                Ok,
+            )
         });
         Ok(Self {
             last_run: Mutex::new(Run {
@@ -191,13 +196,13 @@ impl Executor {
         let outputs = if last.is_recorded { last.outputs } else { self.run(last.training, true, None)? };
         let mut heads = Vec::new();
         for (index, output) in outputs.into_iter().enumerate() {
-            let dtype = output.tensor()?.ty.dtype;
-            let converted = |given: &Arc<NDArray>| match given.tensor()?.ty.dtype == dtype {
+            let dtype = output.describe()?.0.dtype;
+            let converted = |given: &Arc<NDArray>| match given.describe()?.0.dtype == dtype {
                 true => Ok(given.detach()),
-                false => Builtin::Convert(dtype).apply(std::slice::from_ref(given), None, false),
+                false => given.copy_in(given.storage_type(), dtype),
             };
             let given = head_gradients.get(index).filter(|given| given.tensor_type().is_some());
-            if output.source().is_some_and(|source| source.needs_gradient()) {
+            if autograd::needs_gradient(&output) {
                 heads.push((output, given.map(converted).transpose()?));
             }
         }

@@ -1,0 +1,145 @@
+//! Applying a dense operator to some rows of large arrays, in place. The rows are gathered, computed and put
+//! back a cache-sized block at a time, so one plan serves any number of rows, and any optimiser can be lazy.
+
+use std::sync::{Arc, Mutex};
+
+use mxrs_core::{Buffer, Launch, Op, Result, ScalarValues, Storage, StorageType, TensorType, lock};
+use mxrs_engine::{Fault, Turn, Uses};
+use mxrs_graph::Plan;
+
+use super::Sparse;
+use super::host::{TASK_BYTES, for_each};
+use super::kernels::{MISSING, gather, scatter};
+use crate::NDArray;
+use crate::invoke::dense_function;
+use crate::launch::error_of;
+use crate::tensor::Region;
+
+/// The rows of one input that take part.
+struct Table {
+    region: Region,
+    /// Ascending.
+    positions: Vec<usize>,
+    row_bytes: usize,
+}
+
+struct Update {
+    plan: Arc<Plan>,
+    scalars: ScalarValues,
+    tables: Vec<Table>,
+    block_rows: usize,
+    device_id: i32,
+}
+
+/// The dense values of an array, and where `rows` are in them. A row-sparse array that `is_written` and lacks
+/// some gains them; and with them all that `model` stores, so that it need not grow at every step.
+fn locate(
+    array: &Arc<NDArray>,
+    rows: &Sparse,
+    model: &NDArray,
+    is_written: bool,
+) -> Result<(Arc<NDArray>, Vec<usize>)> {
+    let wanted = &rows.pattern.indices;
+    if array.storage_type() != StorageType::RowSparse {
+        return Ok((array.clone(), wanted.clone()));
+    }
+    let mut contents = array.sparse()?;
+    let mut positions = contents.positions_of(wanted);
+    if !is_written {
+        return Ok((contents.values, positions));
+    }
+    if positions.contains(&MISSING) {
+        let stored: Vec<Sparse> =
+            [contents.clone(), rows.clone()].into_iter().chain(model.sparse()).collect();
+        contents = contents.restricted_to(Sparse::union(&stored))?;
+        positions = contents.positions_of(wanted);
+    }
+    if !Arc::ptr_eq(&contents.values, &array.parts()?.values) {
+        array.assign(contents.clone())?;
+    }
+    Ok((contents.values, positions))
+}
+
+/// Runs an operator, which must treat each row alone, on the rows that `rows` stores. Its result replaces those
+/// rows of the first input. The inputs are dense or row-sparse.
+pub fn update_rows(op: &Op, inputs: &[Arc<NDArray>], rows: &Sparse) -> Result<()> {
+    let (first, context) = inputs[0].describe()?;
+    if rows.count() == 0 || first.bytes() == 0 {
+        return Ok(());
+    }
+    let block_rows =
+        (TASK_BYTES / (first.bytes() / first.shape[0])).clamp(1, rows.count().next_power_of_two());
+    let (mut tables, mut blocks) = (Vec::new(), Vec::new());
+    for (index, input) in inputs.iter().enumerate() {
+        let is_written = index == 0 || op.ports().mutated.contains(&index);
+        let ((values, positions), (ty, _)) =
+            (locate(input, rows, &inputs[0], is_written)?, input.describe()?);
+        tables.push(Table {
+            region: values.tensor()?.region.clone(),
+            positions,
+            row_bytes: ty.bytes() / ty.shape[0],
+        });
+        blocks.push(NDArray::empty(TensorType::new(ty.dtype, ty.shape.with(0, block_rows)), context)?);
+    }
+    let (function, scalars) = dense_function(op, &blocks)?;
+    let update = Update { plan: function.plan()?, scalars, tables, block_rows, device_id: context.id };
+    let written =
+        [0].iter().chain(update.plan.updated_inputs()).map(|&input| update.tables[input].region.var());
+    let uses = Uses::new()
+        .named(op.name())
+        .writing(written)
+        .reading(update.tables.iter().map(|table| table.region.var()));
+    mxrs_engine::try_push(uses, move |turn| match turn {
+        Turn::Run => update.run().map_err(|error| Arc::new(error) as Fault),
+        Turn::Skip => Ok(()),
+    })
+    .map_err(error_of)
+}
+
+impl Update {
+    fn run(&self) -> Result<()> {
+        const BLOCKS_PER_TASK: usize = 4;
+        let (count, outcome) = (self.tables[0].positions.len(), Mutex::new(Ok(())));
+        let task_rows = self.block_rows * BLOCKS_PER_TASK;
+        for_each(count.div_ceil(task_rows), |task| {
+            if let Err(error) = self.run_rows(task * task_rows, count.min((task + 1) * task_rows)) {
+                *lock(&outcome) = Err(error);
+            }
+        });
+        lock(&outcome).clone()
+    }
+
+    fn run_rows(&self, start: usize, end: usize) -> Result<()> {
+        let allocate = |table: &Table| Storage::allocate(self.block_rows * table.row_bytes);
+        let mut blocks = self.tables.iter().map(allocate).collect::<Result<Vec<_>>>()?;
+        let result = allocate(&self.tables[0])?;
+        for rows in (start..end).step_by(self.block_rows).map(|first| first..end.min(first + self.block_rows))
+        {
+            for (table, block) in self.tables.iter().zip(&mut blocks) {
+                let (used, spare) = block.bytes_mut().split_at_mut(rows.len() * table.row_bytes);
+                gather(table.region.contents(), &table.positions[rows.clone()], used, table.row_bytes);
+                spare.fill(0);
+            }
+            let inputs: Vec<_> = blocks.iter().map(|storage| Buffer { storage, start: 0 }).collect();
+            let outputs = &[Buffer { storage: &result, start: 0 }];
+            self.plan.run(&Launch {
+                inputs: &inputs,
+                outputs,
+                scalars: &self.scalars,
+                device_id: self.device_id,
+            })?;
+
+            let states =
+                self.plan.updated_inputs().iter().map(|&input| (&self.tables[input], &blocks[input]));
+            for (Table { region, positions, row_bytes }, block) in states.chain([(&self.tables[0], &result)])
+            {
+                let (positions, first, last) =
+                    (&positions[rows.clone()], positions[rows.start], positions[rows.end - 1]);
+                region.edit(first * row_bytes..(last + 1) * row_bytes, |output| {
+                    scatter(block.bytes(), positions, output, first, *row_bytes);
+                });
+            }
+        }
+        Ok(())
+    }
+}
