@@ -5,7 +5,7 @@ use mxrs_core::prelude::*;
 use mxrs_image::{Border, Margins, Size, View, add_border};
 
 use crate::axes::Axes;
-use crate::color::{as_pixels, per_channel};
+use crate::levels::table;
 
 /// An image with margins around it.
 #[derive(Params)]
@@ -64,8 +64,13 @@ impl Operator for MakeBorder {
         let [image] = call.take();
         let (axes, dtype) = (Axes::of_rank(3), image.dtype());
         let numbers = if self.values.is_empty() { &[self.value; 3] } else { &self.values[..] };
-        let exact = per_channel(call.constant(0, DType::F64), numbers);
-        let fill = as_pixels(if dtype.is_float() { exact } else { exact.unary(UnaryOp::Round) }, dtype);
+        let exact = table(call, DType::F64, numbers);
+        let fill = match dtype {
+            DType::U8 => exact.unary(UnaryOp::Round).clamp(0.0, 255.0),
+            _ if dtype.is_float() => exact,
+            _ => exact.unary(UnaryOp::Round),
+        }
+        .cast(dtype);
         let job = Job {
             size: axes.size(&image.shape()),
             channels: image.dim(axes.channel),

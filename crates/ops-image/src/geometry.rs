@@ -44,8 +44,20 @@ impl Operator for Crop {
 #[derive(Params)]
 struct NoParams {}
 
+const ROWS: usize = 0;
+const COLUMNS: usize = 1;
+
+/// Reverses the order of pieces of this many bytes.
+fn reverse_pieces(bytes: &mut [u8], piece: usize) {
+    if piece == 3 {
+        return bytes.as_chunks_mut::<3>().0.reverse();
+    }
+    let (front, back) = bytes.split_at_mut(bytes.len() / piece / 2 * piece);
+    front.chunks_exact_mut(piece).zip(back.rchunks_exact_mut(piece)).for_each(|(a, b)| a.swap_with_slice(b));
+}
+
 struct Flip {
-    axis: fn(Axes) -> usize,
+    axis: usize,
     is_random: bool,
 }
 
@@ -57,29 +69,37 @@ impl Operator for Flip {
 
     fn lower<'b>(&self, call: &Call<'b, '_>) -> Result<Values<'b>> {
         let [image] = call.take();
-        let axis = (self.axis)(Axes::of_rank(image.rank()));
-        if !self.is_random {
-            return Ok(values![image.reverse(axis)]);
-        }
-        let coin = call.random(Distribution::Uniform, &TensorType::new(DType::F64, [1; 3]));
-        Ok(values![coin.less(0.5).select(image, image.reverse(axis))])
+        let (axis, coin) = (self.axis, TensorType::new(DType::F64, [1; 3]));
+        let coin =
+            if self.is_random { call.random(Distribution::Uniform, &coin) } else { call.full(1, &coin) };
+        // A strided copy is several times slower, with only three channels in a row.
+        let piece = image.shape()[axis + 1..].iter().product::<usize>() * image.dtype().size();
+        let line = piece * image.dim(axis);
+        let flip = move |host: &mut Host<'_>| {
+            let bytes = host.output::<u8>(0);
+            bytes.copy_from_slice(host.input(0));
+            if host.input::<f64>(1)[0] >= 0.5 {
+                bytes.chunks_exact_mut(line).for_each(|line| reverse_pieces(line, piece));
+            }
+            Ok(())
+        };
+        let flipped = call.host(&[image, coin], &[image.tensor_type()], flip)[0];
+        Ok(values![flipped.with_gradient(&[image], &[coin], move |backward| {
+            let [coin] = backward.saved();
+            values![coin.less(0.5).select(backward.gradient, backward.gradient.reverse(axis))]
+        })])
     }
 }
 
 pub(crate) fn rows() -> Vec<OpDef> {
-    let flip = |name, doc, axis: fn(Axes) -> usize, is_random| {
+    let flip = |name, doc, axis, is_random| {
         OpDef::family(name, &["data"], doc, move |NoParams {}| Flip { axis, is_random })
     };
     vec![
         OpDef::of::<Crop>("_image_crop", &["data"]),
-        flip("_image_flip_left_right", "Mirrors an image.", |axes| axes.width, false),
-        flip("_image_flip_top_bottom", "Reverses an image's rows.", |axes| axes.height, false),
-        flip("_image_random_flip_left_right", "Mirrors an image, half of the time.", |axes| axes.width, true),
-        flip(
-            "_image_random_flip_top_bottom",
-            "Reverses an image's rows, half of the time.",
-            |axes| axes.height,
-            true,
-        ),
+        flip("_image_flip_left_right", "Mirrors an image.", COLUMNS, false),
+        flip("_image_flip_top_bottom", "Reverses an image's rows.", ROWS, false),
+        flip("_image_random_flip_left_right", "Mirrors an image, half of the time.", COLUMNS, true),
+        flip("_image_random_flip_top_bottom", "Reverses an image's rows, half of the time.", ROWS, true),
     ]
 }

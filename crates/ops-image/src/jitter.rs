@@ -2,9 +2,8 @@
 
 use mxrs_core::prelude::*;
 
-use crate::color::{self, as_pixels, as_real};
-
-type Change = for<'b> fn(Value<'b>, Value<'b>) -> Value<'b>;
+use crate::color::{Change, Level, light};
+use crate::levels::working_dtype;
 
 fn infer_recolored(facts: &mut Facts<'_>) -> Result<()> {
     facts.all_alike()?;
@@ -17,17 +16,51 @@ fn infer_recolored(facts: &mut Facts<'_>) -> Result<()> {
     Ok(())
 }
 
-fn draw<'b>(call: &Call<'b, '_>, distribution: Distribution) -> Value<'b> {
-    call.random(distribution, &TensorType::new(DType::F32, [1; 3]))
+fn draws<'b>(call: &Call<'b, '_>, distribution: Distribution, count: usize) -> Value<'b> {
+    call.random(distribution, &TensorType::new(DType::F32, [count]))
 }
 
-fn between<'b>(call: &Call<'b, '_>, low: f64, high: f64) -> Value<'b> {
-    draw(call, Distribution::Uniform) * f64::from(high as f32 - low as f32) + low
+/// What is done to an image, given some numbers.
+enum Recipe {
+    /// Each change with its least and greatest amount. The numbers are uniform draws: one for each amount, and
+    /// then, if there are several changes, one for each place in their order.
+    Changes(Vec<(Change, f32, f32)>),
+    /// The numbers are the amounts.
+    Lighting,
 }
 
-fn changed<'b>(image: Value<'b>, change: Change, amount: Value<'b>) -> Value<'b> {
-    let real = as_real(image);
-    as_pixels(change(real, amount.cast(real.dtype())), image.dtype())
+impl Recipe {
+    fn run<T: Level>(&self, host: &mut Host<'_>, is_grey: bool) {
+        let (levels, numbers) = (host.output::<T>(0), host.input::<f32>(1));
+        levels.copy_from_slice(host.input(0));
+        let Self::Changes(changes) = self else { return light(numbers, levels, is_grey) };
+        let (shares, lots) = numbers.split_at(changes.len());
+        let mut order: Vec<_> = (0..changes.len()).collect();
+        order.sort_by_key(|&index| lots.get(index).map(|lot| lot.to_bits()));
+        for index in order {
+            let (change, least, greatest) = changes[index];
+            change.apply(shares[index] * (greatest - least) + least, levels, is_grey);
+        }
+    }
+
+    /// As in MXNet, the gradient passes straight through.
+    fn lower<'b>(self, call: &Call<'b, '_>, numbers: Value<'b>) -> Values<'b> {
+        let [image] = call.take();
+        let (working, is_grey) = (working_dtype(image.dtype()), image.dim(2) == 1);
+        let run = move |host: &mut Host<'_>| {
+            match working {
+                DType::U8 => self.run::<u8>(host, is_grey),
+                DType::F32 => self.run::<f32>(host, is_grey),
+                _ => self.run::<f64>(host, is_grey),
+            }
+            Ok(())
+        };
+        let changed =
+            call.host(&[image.cast(working), numbers], &[TensorType::new(working, image.shape())], run)[0];
+        values![
+            changed.cast(image.dtype()).with_gradient(&[image], &[], |backward| values![backward.gradient])
+        ]
+    }
 }
 
 #[derive(Params)]
@@ -55,8 +88,9 @@ impl Operator for RandomChange {
     }
 
     fn lower<'b>(&self, call: &Call<'b, '_>) -> Result<Values<'b>> {
-        let Self(factors, change) = self;
-        Ok(values![changed(call.inputs[0], *change, between(call, factors.min_factor, factors.max_factor))])
+        let Self(Factors { min_factor, max_factor }, change) = *self;
+        let recipe = Recipe::Changes(vec![(change, min_factor as f32, max_factor as f32)]);
+        Ok(recipe.lower(call, draws(call, Distribution::Uniform, 1)))
     }
 }
 
@@ -79,34 +113,17 @@ impl Operator for ColorJitter {
     }
 
     fn lower<'b>(&self, call: &Call<'b, '_>) -> Result<Values<'b>> {
-        let all: [(Change, f64, f64); 4] = [
-            (color::brightness, 1.0, self.brightness),
-            (color::contrast, 1.0, self.contrast),
-            (color::saturation, 1.0, self.saturation),
-            (color::hue, 0.0, self.hue),
+        let all = [
+            (Change::Brightness, 1.0, self.brightness),
+            (Change::Contrast, 1.0, self.contrast),
+            (Change::Saturation, 1.0, self.saturation),
+            (Change::Hue, 0.0, self.hue),
         ];
-        let wanted: Vec<_> = all.into_iter().filter(|&(.., spread)| spread > 0.0).collect();
-        let amounts: Vec<_> = wanted
-            .iter()
-            .map(|&(_, neutral, spread)| between(call, neutral - spread, neutral + spread))
-            .collect();
-        let lots = call.random(Distribution::Uniform, &TensorType::new(DType::F32, [wanted.len().max(1)]));
-        let order = lots.arg_sort(0, false, lots.dim(0));
-        let mut image = call.inputs[0];
-        for turn in 0..wanted.len() {
-            let (chosen, before) = (order.slice_axis(0, turn..turn + 1).reshape([1; 3]), image);
-            for (index, (&(change, ..), &amount)) in wanted.iter().zip(&amounts).enumerate() {
-                image = chosen.equal(index as f64).select(changed(before, change, amount), image);
-            }
-        }
-        Ok(values![image])
+        let wanted = all.into_iter().filter(|&(.., spread)| spread > 0.0);
+        let changes = wanted
+            .map(|(change, neutral, spread)| (change, neutral - spread as f32, neutral + spread as f32));
+        Ok(Recipe::Changes(changes.collect()).lower(call, draws(call, Distribution::Uniform, 2 * all.len())))
     }
-}
-
-fn lit<'b>(call: &Call<'b, '_>, amount: impl Fn(usize, DType) -> Value<'b>) -> Values<'b> {
-    let real = as_real(call.inputs[0]);
-    let amounts = [0, 1, 2].map(|component| amount(component, real.dtype()).reshape([1]));
-    values![as_pixels(color::lighting(real, amounts), call.output().dtype)]
 }
 
 /// Adds the principal components of ImageNet's colours to an RGB image, as AlexNet's training did.
@@ -123,7 +140,9 @@ impl Operator for AdjustLighting {
     }
 
     fn lower<'b>(&self, call: &Call<'b, '_>) -> Result<Values<'b>> {
-        Ok(lit(call, |component, dtype| call.scalar(self.alpha[component], dtype)))
+        let amounts: Vec<_> =
+            self.alpha.iter().map(|&alpha| call.scalar(alpha, DType::F32).reshape([1])).collect();
+        Ok(Recipe::Lighting.lower(call, Value::concat(&amounts, 0)))
     }
 }
 
@@ -141,7 +160,7 @@ impl Operator for RandomLighting {
     }
 
     fn lower<'b>(&self, call: &Call<'b, '_>) -> Result<Values<'b>> {
-        Ok(lit(call, |_, dtype| draw(call, Distribution::Normal).cast(dtype) * self.alpha_std))
+        Ok(Recipe::Lighting.lower(call, draws(call, Distribution::Normal, 3) * self.alpha_std))
     }
 }
 
@@ -150,18 +169,18 @@ pub(crate) fn rows() -> Vec<OpDef> {
         OpDef::family(name, &["data"], doc, move |factors| RandomChange(factors, change))
     };
     vec![
-        random("_image_random_brightness", "Multiplies an image by a random factor.", color::brightness),
+        random("_image_random_brightness", "Multiplies an image by a random factor.", Change::Brightness),
         random(
             "_image_random_contrast",
             "Multiplies an image's distance from its mean grey by a random factor.",
-            color::contrast,
+            Change::Contrast,
         ),
         random(
             "_image_random_saturation",
             "Multiplies each pixel's distance from its grey by a random factor.",
-            color::saturation,
+            Change::Saturation,
         ),
-        random("_image_random_hue", "Turns an image's hue by a random number of whole turns.", color::hue),
+        random("_image_random_hue", "Turns an image's hue by a random number of whole turns.", Change::Hue),
         OpDef::of::<ColorJitter>("_image_random_color_jitter", &["data"]),
         OpDef::of::<AdjustLighting>("_image_adjust_lighting", &["data"]),
         OpDef::of::<RandomLighting>("_image_random_lighting", &["data"]),

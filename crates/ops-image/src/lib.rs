@@ -9,6 +9,7 @@ mod decode;
 mod geometry;
 mod jitter;
 mod legacy_decode;
+mod levels;
 mod resize;
 mod tensor;
 

@@ -4,6 +4,7 @@ use mxrs_core::prelude::*;
 use mxrs_image::{Interpolation, Sample, Size, View, resize_into};
 
 use crate::axes::Axes;
+use crate::levels::working_dtype;
 
 /// An image at another size.
 #[derive(Params)]
@@ -62,13 +63,14 @@ impl Operator for Resize {
             channels: call.inputs[0].dim(axes.channel),
             mode: Interpolation::from_code(self.interp)?,
         };
-        let (working, run): (_, fn(Job, &mut Host<'_>) -> Result<()>) = match dtype {
-            DType::U8 => (DType::U8, Job::run::<u8>),
-            DType::F32 | DType::F16 | DType::BF16 => (DType::F32, Job::run::<f32>),
-            _ => (DType::F64, Job::run::<f64>),
+        let working = working_dtype(dtype);
+        let run = move |host: &mut Host<'_>| match working {
+            DType::U8 => job.run::<u8>(host),
+            DType::F32 => job.run::<f32>(host),
+            _ => job.run::<f64>(host),
         };
         let result = TensorType::new(working, call.output().shape.clone());
-        let resized = call.host(&[call.inputs[0].cast(working)], &[result], move |host| run(job, host))[0];
+        let resized = call.host(&[call.inputs[0].cast(working)], &[result], run)[0];
         let is_rounded = working == DType::F64 && dtype != DType::F64;
         Ok(values![if is_rounded { resized.unary(UnaryOp::Round) } else { resized }.cast(dtype)])
     }

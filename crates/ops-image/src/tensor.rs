@@ -3,7 +3,7 @@
 use mxrs_core::prelude::*;
 
 use crate::axes::Axes;
-use crate::color::{as_real, per_channel};
+use crate::levels::table;
 
 /// Moves the channels of an image, or of each in a batch, before its rows, and divides by 255 in float32.
 #[derive(Params)]
@@ -64,9 +64,10 @@ impl Operator for Normalize {
     }
 
     fn lower<'b>(&self, call: &Call<'b, '_>) -> Result<Values<'b>> {
-        let x = as_real(call.inputs[0]);
+        let dtype = if call.output().dtype == DType::F64 { DType::F64 } else { DType::F32 };
+        let x = call.inputs[0].cast(dtype);
         let [mean, std] =
-            self.statistics().map(|numbers| per_channel(x, numbers).along(x.rank() - 3, x.rank()));
+            self.statistics().map(|numbers| table(call, dtype, numbers).along(x.rank() - 3, x.rank()));
         Ok(values![((x - mean) / std).cast(call.output().dtype)])
     }
 }

@@ -14,7 +14,8 @@ def pixels(*shape):
 
 
 def levels(*shape, dtype="float32"):
-    return floats(*shape, low=0, high=255, dtype=dtype)
+    """Whole numbers, so that no derivative is checked by differences: colour changes pass gradients on."""
+    return ints(*shape, low=0, high=256, dtype=dtype)
 
 
 record(
@@ -109,7 +110,7 @@ for name, low, high in [("brightness", 0.5, 3), ("contrast", 0.5, 3), ("hue", 0.
     factors = {"min_factor": low, "max_factor": high}
     record(
         f"_image_random_{name}",
-        call(levels(4, 5, 3), **factors).gradients_by_differences(UNDIFFERENTIATED),
+        call(levels(4, 5, 3), **factors),
         # The original leaves a grey image's result unwritten when it has no hue to turn.
         *([] if name == "hue" else [call(pixels(4, 5, 3), **factors), call(pixels(4, 5, 1), **factors)]),
         call(pixels(4, 5, 2), **factors).fails("1 or 3 channels"),
@@ -122,6 +123,7 @@ record(
     call(levels(4, 5, 3), min_factor=0.25, max_factor=0.25).like_numpy(
         "the original's grey is the blue channel's share alone",
         lambda x: np.float32(0.25 * x + 0.75 * (x @ LUMA)[..., None]),
+        gradients=lambda head, _: head,
     ),
     call(pixels(4, 5, 1), min_factor=0, max_factor=2),
     random=True,
@@ -133,7 +135,7 @@ record(
         "the original's order comes from libstdc++'s shuffle"
     ),
     call(levels(4, 5, 3), brightness=0, contrast=0, saturation=0, hue=0).like_numpy(
-        "the original leaves the result unwritten", lambda x: x
+        "the original leaves the result unwritten", lambda x: x, gradients=lambda head, _: head
     ),
     random=True,
 )

@@ -7,6 +7,9 @@ use mxrs_core::{
 use super::{DENSE_ONLY_MAGIC, LEGACY_MAGIC, LIST_MAGIC, List, Loaded, NUMPY_MAGIC, Semantics, Structure};
 use crate::file::io_error;
 
+/// More is taken for damage: in the oldest records, any number that is not a known magic is a rank.
+const MOST_AXES: i64 = 1024;
+
 /// `length` is how many bytes `reader` holds. Elements are read straight into their storage.
 pub fn read_list(reader: impl Read, length: u64, semantics: Semantics) -> Result<List> {
     Source { reader, left: length }.list(semantics)
@@ -114,7 +117,7 @@ impl<R: Read> Source<R> {
         if rank == -1 || (rank == 0 && magic != NUMPY_MAGIC) {
             return Ok(None);
         }
-        ensure!(rank >= 0, "the shape has {rank} axes");
+        ensure!((0..=MOST_AXES).contains(&rank), "the shape has {rank} axes, but the limit is {MOST_AXES}");
         self.expect(rank as u64 * width as u64, "the shape")?;
         let lengths = (0..rank).map(|_| {
             let mut bytes = [0; 8];
