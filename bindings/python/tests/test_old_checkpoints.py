@@ -133,6 +133,13 @@ def test_saved_again_it_opens_in_the_original(prefix, original):
     )
 
 
+def test_the_predictor_takes_a_sparse_weight(prefix):
+    expected, arrays = through_predictor(prefix), mx.nd.load(f"{prefix}-0000.params")
+    arrays["arg:dense_weight"] = arrays["arg:dense_weight"].tostype("row_sparse")
+    mx.nd.save(f"{prefix}-0000.params", arrays)
+    np.testing.assert_array_equal(through_predictor(prefix), expected)
+
+
 def test_a_symbol_that_went_through_a_windows_editor_loads(tmp_path):
     text = network().tojson()
     (tmp_path / "edited.json").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))

@@ -68,6 +68,16 @@ fn complete(graph: &Graph, facts: &[Vec<Fact>], node: usize) -> Result<TensorTyp
         .map_err(|error| error.within(format_args!("the shape of '{name}' must be given")))
 }
 
+/// The array itself if it will do, so that a model is not in memory twice.
+fn dense_on(array: &Arc<NDArray>, context: Context) -> Result<Arc<NDArray>> {
+    let (ty, found) = array.describe()?;
+    if found == context && !array.storage_type().is_sparse() {
+        return Ok(array.clone());
+    }
+    let copy = NDArray::empty(ty.clone(), context)?;
+    copy.copy_from(array).map(|()| copy)
+}
+
 fn find_weights(graph: &Graph) -> Vec<bool> {
     let mut is_weight = vec![false; graph.nodes.len()];
     for (node, op) in graph.nodes.iter().filter_map(|node| Some((node, node.op.as_ref()?))) {
@@ -80,7 +90,7 @@ fn find_weights(graph: &Graph) -> Vec<bool> {
 
 impl Predictor {
     /// The inputs are the variables in `shapes`. They are `F32` unless `dtypes` or `saved` says otherwise.
-    /// Names that the graph lacks are ignored.
+    /// Names that the graph lacks are ignored. The predictor takes over the saved arrays.
     pub fn new(
         graph: Arc<Graph>,
         saved: &ByName<'_, Arc<NDArray>>,
@@ -100,14 +110,13 @@ impl Predictor {
         let (facts, is_weight) = (infer(&graph, given, saved_type)?, find_weights(&graph));
         let variable = |node| {
             let (ty, is_input) = (complete(&graph, &facts, node)?, shapes.contains_key(name(node)));
-            let array = NDArray::zeros(&ty, context)?;
-            match saved_type(node) {
-                Some(found) if found == ty => array.copy_from(&saved[name(node)])?,
+            let array = match saved_type(node) {
+                Some(found) if found == ty => dense_on(&saved[name(node)], context)?,
                 Some(found) if !is_input => {
                     bail!("'{}' must be {ty} for these inputs, but was saved as {found}", name(node))
                 }
-                _ => {}
-            }
+                _ => NDArray::zeros(&ty, context)?,
+            };
             let is_missing = is_weight[node] && !is_input && saved_type(node).is_none();
             let is_parameter = is_missing || (!is_input && saved_type(node).is_some());
             Ok(Variable { node, array, is_parameter, is_missing: Arc::new(is_missing.into()) })

@@ -1,12 +1,12 @@
 //! A separable filter: along each source row first, then down the columns.
 
+use mxrs_core::Result;
 use num_traits::Zero;
 use rten_simd::{Isa, SimdOp};
 
 use super::taps::Taps;
 use crate::buffer::zeros;
 use crate::{Sample, View};
-use mxrs_core::Result;
 
 /// So many channels are weighed at once. Rows have room beyond their ends for the surplus.
 const LANES: usize = 4;
@@ -79,17 +79,20 @@ impl<T: Sample> SimdOp for Filter<'_, T> {
 
 #[inline(always)]
 fn resize_row<T: Sample>(row: &[T::Sum], taps: &Taps, count: usize, channels: usize, result: &mut [T::Sum]) {
+    // No place lies beyond these. Saying so spares the loop its bounds checks.
+    let last_start = |length: usize| length.checked_sub(LANES).expect("rows have room");
+    let (last_read, last_written) = (last_start(row.len()), last_start(result.len()));
     let pixels = taps.sources.chunks_exact(count).zip(taps.weights.chunks_exact(count));
     for (x, (sources, weights)) in pixels.enumerate() {
         for channel in (0..channels).step_by(LANES) {
             let mut sums = [T::Sum::zero(); LANES];
             for (&source, &weight) in sources.iter().zip(weights) {
-                let samples = &row[source + channel..][..LANES];
+                let samples = &row[(source + channel).min(last_read)..][..LANES];
                 for lane in 0..LANES {
                     sums[lane] = sums[lane] + samples[lane] * T::weight(weight);
                 }
             }
-            result[x * channels + channel..][..LANES].copy_from_slice(&sums);
+            result[(x * channels + channel).min(last_written)..][..LANES].copy_from_slice(&sums);
         }
     }
 }
