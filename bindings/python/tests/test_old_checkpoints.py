@@ -29,7 +29,7 @@ def network():
 
 
 def old_json(version):
-    """0.8 has no version, no nodes for auxiliary states, and a layer's attributes for those of its weights."""
+    """0.8 has no version and no nodes for auxiliary states, and keeps a weight's attributes on its layer."""
     graph = json.loads(network().tojson())
     is_oldest = version == "0.8"
     kept = [i for i, node in enumerate(graph["nodes"]) if not (is_oldest and "moving" in node["name"])]
