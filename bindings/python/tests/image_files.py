@@ -75,6 +75,24 @@ def tiff(pixels, planar=False, claimed_size=None):
     )
 
 
+def bmp(bits, method, table, data):
+    header = struct.pack("<IiiHHII16x", 40, 67, 45, 1, bits, method, len(data)) + table
+    return b"BM" + struct.pack("<I4xI", 14 + len(header) + len(data), 14 + len(header)) + header + data
+
+
+def with_png_chunk(kind, body):
+    file, after_header = saved("PNG"), 33
+    return file[:after_header] + png_chunk(kind, body) + file[after_header:]
+
+
+def with_vertical_subsampling():
+    """4:4:0, which a lossless quarter turn makes of 4:2:2. Both have the same blocks, in another place."""
+    file = bytearray(saved("JPEG", subsampling=1))
+    frame = file.index(b"\xff\xc0")
+    file[frame + 5 : frame + 12] = struct.pack(">HHBBB", 67, 45, 3, 1, 0x12)
+    return bytes(file)
+
+
 def turned_jpeg(orientation, jfif):
     """Cameras write no JFIF header, and editors do."""
     exif = Image.Exif()
@@ -92,6 +110,7 @@ FILES = {
     "jpeg": saved("JPEG"),
     "jpeg-444": saved("JPEG", subsampling=0, quality=98),
     "jpeg-422": saved("JPEG", subsampling=1, optimize=True),
+    "jpeg-440": with_vertical_subsampling(),
     "jpeg-progressive": saved("JPEG", progressive=True),
     "jpeg-restarts": saved("JPEG", restart_marker_blocks=2),
     "jpeg-grey": saved("JPEG", "L"),
@@ -109,8 +128,18 @@ FILES = {
     "png-P-transparent": saved("PNG", "P", transparency=3),
     "png-RGB-16-bits": png(67, 45, 16, 2, deep(3).astype(">u2")),
     "png-RGBA-16-bits": png(67, 45, 16, 6, deep(4).astype(">u2")),
+    "png-gamma": with_png_chunk(b"gAMA", struct.pack(">I", 55556)),
+    "png-sRGB": with_png_chunk(b"sRGB", b"\0"),
     "png-interlaced": interlaced_png(),
     **{f"bmp-{mode}": saved("BMP", mode) for mode in ["1", "L", "P", "RGB", "RGBA"]},
+    "bmp-555": bmp(16, 0, b"", picture(45, 68, 2).tobytes()),
+    "bmp-565": bmp(16, 3, struct.pack("<III", 0xF800, 0x7E0, 0x1F), picture(45, 68, 2).tobytes()),
+    "bmp-runs": bmp(
+        8,
+        1,
+        picture(16, 16, 4).tobytes(),
+        b"".join(bytes([60, y, 7, 5 * y, 0, 0]) for y in range(45)) + b"\0\1",
+    ),
     **{f"tiff-{mode}": saved("TIFF", mode) for mode in ["1", "L", "LA", "P", "RGB", "RGBA", "CMYK", "I;16"]},
     **{
         f"tiff-{how}": saved("TIFF", compression=how)
@@ -119,6 +148,7 @@ FILES = {
     "tiff-jpeg": saved("TIFF", compression="jpeg"),
     "tiff-jpeg-YCbCr": saved("TIFF", "YCbCr", compression="jpeg"),
     "tiff-group4": saved("TIFF", "1", compression="group4"),
+    "tiff-low-bits-first": saved("TIFF", "1", compression="group4", tiffinfo={266: 2}),
     "tiff-big-P": saved("TIFF", "P", big_tiff=True),
     "tiff-16-bits": tiff(deep(3)),
     "tiff-planar": tiff(picture(), planar=True),

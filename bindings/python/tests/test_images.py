@@ -55,6 +55,8 @@ def differences(ours, theirs):
 def test_a_file_gives_the_originals_pixels(name, original):
     for options in [{}, {"to_rgb": False}, {"flag": 0}]:
         allowed = "flag" in options and name in GREY_WITHIN_A_LEVEL
+        if name == "jpeg-440" and "flag" not in options:
+            allowed = 2
         ours = decode(FILES[name], **options)
         assert ours.dtype == "uint8"
         assert differences(ours, original(decode, FILES[name], **options)).max() <= allowed, options

@@ -47,16 +47,19 @@ fn read(bytes: &[u8], colors: Colors, orientation: Orientation) -> Result<Image>
         decoder.info().zip(decoder.input_colorspace()).ok_or_else(|| refused("it has no frame"))?;
     let size = claimed_size(header.width, header.height, bytes, DENSITY)?;
     let decoded = match (stored, colors) {
-        (ColorSpace::Luma, _) | (ColorSpace::YCbCr, Colors::Grey) => ColorSpace::Luma,
+        // Asked for the luma alone, the decoder fails on some subsamplings.
+        (ColorSpace::Luma, _) | (ColorSpace::YCbCr, Colors::Grey) => stored,
         (ColorSpace::CMYK | ColorSpace::YCCK, _) => ColorSpace::CMYK,
         _ => ColorSpace::RGB,
     };
     decoder.set_options(lenient().set_strict_mode(true).jpeg_set_out_colorspace(decoded));
     let mut image = Image::black(size, decoded.num_components())?;
     decoder.decode_into(image.pixels_mut()).map_err(explain)?;
-    if decoded == ColorSpace::CMYK {
-        image = map_pixels(&image, rgb_of_inverted_inks)?;
-    }
+    let image = match decoded {
+        ColorSpace::CMYK => map_pixels(&image, rgb_of_inverted_inks)?,
+        ColorSpace::YCbCr => map_pixels(&image, |[luma]| [luma])?,
+        _ => image,
+    };
     let tag = decoder.exif().filter(|_| orientation == Orientation::Upright).map_or(1, |exif| exif_tag(exif));
     upright(colors.convert(image, luma)?, tag)
 }

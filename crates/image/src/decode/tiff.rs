@@ -1,5 +1,6 @@
 //! TIFF: the first page, with samples of up to 16 bits.
 
+use std::borrow::Cow;
 use std::io::Cursor;
 
 use mxrs_core::{Error, Result, bail, ensure};
@@ -17,6 +18,7 @@ const UNCOMPRESSED: u16 = 1;
 const GROUP_4_FAX: u16 = 4;
 const BLACK_IS_ZERO: u16 = 1;
 const PALETTE: u16 = 3;
+const LOW_BITS_FIRST: u16 = 2;
 const UNSIGNED: u16 = 1;
 const UNASSOCIATED_ALPHA: u16 = 2;
 
@@ -40,7 +42,29 @@ fn numbers(file: &mut File<'_>, tag: Tag) -> Result<Vec<u16>> {
     Ok(file.find_tag_unsigned_vec(tag).map_err(explain)?.unwrap_or_default())
 }
 
+/// Fax software stores each byte's bits in reverse, which the decoder does not heed.
+fn with_high_bits_first(bytes: &[u8]) -> Result<Cow<'_, [u8]>> {
+    let mut file = open(bytes)?;
+    if numbers(&mut file, Tag::FillOrder)? != [LOW_BITS_FIRST] {
+        return Ok(bytes.into());
+    }
+    let mut copy = bytes.to_vec();
+    for tags in [[Tag::StripOffsets, Tag::StripByteCounts], [Tag::TileOffsets, Tag::TileByteCounts]] {
+        let [starts, lengths] = tags.map(|tag| file.find_tag_unsigned_vec::<usize>(tag).map_err(explain));
+        let mut done = 0;
+        let mut chunks: Vec<_> = starts?.into_iter().flatten().zip(lengths?.into_iter().flatten()).collect();
+        chunks.sort_unstable();
+        for (start, length) in chunks {
+            let end = start.saturating_add(length).clamp(done, copy.len());
+            copy[start.clamp(done, end)..end].iter_mut().for_each(|byte| *byte = byte.reverse_bits());
+            done = end;
+        }
+    }
+    Ok(copy.into())
+}
+
 pub(super) fn decode(bytes: &[u8], colors: Colors, _: Orientation) -> Result<Image> {
+    let bytes = &*with_high_bits_first(bytes)?;
     let mut file = open(bytes)?;
     let (width, height) = file.dimensions().map_err(explain)?;
     let density = match numbers(&mut file, Tag::Compression)?[..] {
