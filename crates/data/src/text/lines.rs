@@ -169,3 +169,25 @@ fn find_break(encoding: Encoding, bytes: &[u8]) -> (Option<(usize, u8)>, usize) 
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::files::Files;
+
+    #[test]
+    fn a_cut_at_any_byte_leaves_each_line_on_one_side() {
+        let text = "\u{FEFF}one\r\n\ntwo \u{10A}\rthree\n\u{A0A}";
+        for bytes in [text.into(), text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>()] {
+            let files = Files::of_bytes(&bytes);
+            for cut in 0..=files.len() {
+                let mut found = Vec::new();
+                for span in [0..cut, cut..files.len()].into_iter().flat_map(|range| files.spans(range)) {
+                    let mut lines = Lines::within(&span).unwrap();
+                    found.extend(std::iter::from_fn(|| lines.next().unwrap()).map(|line| line.text));
+                }
+                assert_eq!(found, ["one", "two \u{10A}", "three", "\u{A0A}"], "cut at {cut}");
+            }
+        }
+    }
+}
