@@ -31,7 +31,9 @@ fn to_array(array: Array, context: Context) -> Result<Arc<NDArray>> {
     let dense = |Dense { ty, storage }| NDArray::from_storage(storage, ty, context);
     match array {
         Array::Dense(array) => dense(array),
-        Array::Csr { .. } => Err(Error::not_implemented("sparse batches")),
+        Array::Csr { shape, values, indptr, indices } => {
+            NDArray::csr(shape, context, dense(values)?, dense(indptr)?, dense(indices)?)
+        }
     }
 }
 

@@ -24,7 +24,8 @@ pub(super) fn load_or_make(
     log::warn!("{given} does not exist, so the mean image is being computed");
     let mean = average(&*images()?, output)?;
     let tensor = TensorType::new(DType::F32, output.shape());
-    let saved = Saved { tensor: &tensor, context: Context::CPU, bytes: bytemuck::cast_slice(&mean) };
+    let saved =
+        Saved { tensor: &tensor, context: Context::CPU, bytes: bytemuck::cast_slice(&mean), sparse: None };
     let save =
         || replace_file(path, |sink| write_list(sink, &[Some(saved)], &["mean_img"], Semantics::Legacy));
     gate::outside(save).map_err(|error| error.within(given))?;
@@ -35,14 +36,14 @@ pub(super) fn load_or_make(
 fn load(path: &Path, output: Output) -> Result<Vec<f32>> {
     let (file, length) = open_file(path)?;
     let list = read_list(file, length, Semantics::NumpyEverywhere)?;
-    let [Some(Loaded { tensor, storage, .. })] = &list.arrays[..] else {
-        bail!("the file must hold just one array")
+    let [Some(Loaded { tensor, storage, sparse: None })] = &list.arrays[..] else {
+        bail!("the file must hold just one dense array")
     };
     let [channels, height, width] = output.shape();
     let is_large_enough = matches!(tensor.shape[..], [c, h, w] if c >= channels && h >= height && w >= width);
     ensure!(
-        tensor.dtype == DType::F32 && is_large_enough && storage.len() == tensor.bytes(),
-        "the mean image is {tensor}, but must be dense float32 ({channels}, {height}, {width})"
+        tensor.dtype == DType::F32 && is_large_enough,
+        "the mean image is {tensor}, but must be float32 ({channels}, {height}, {width})"
     );
     let planes = bytemuck::cast_slice::<u8, f32>(storage.bytes()).chunks(tensor.shape[1] * tensor.shape[2]);
     let lines = planes.take(channels).flat_map(|plane| plane.chunks(tensor.shape[2]).take(height));
