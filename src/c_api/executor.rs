@@ -3,7 +3,6 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::sync::Arc;
 
-use mxrs_core::TensorType;
 use mxrs_engine::gate;
 use mxrs_runtime::{Executor, Monitor};
 
@@ -28,8 +27,7 @@ pub unsafe extern "C" fn MXExecutorPrint(handle: ExecutorHandle, out_str: *mut *
         // SAFETY: by the pointer contract.
         let out = unsafe { output(out_str, "out_str")? };
         let executor = EXECUTORS.get(handle)?;
-        let held: usize =
-            executor.outputs().iter().flat_map(|output| output.tensor_type()).map(TensorType::bytes).sum();
+        let held = executor.held_bytes();
         // The frontend's Module reads the number in the last line but one.
         let totals = format!("Total {} MB allocated\nTotal 0 TempSpace resource requested\n", held >> 20);
         out.set(returns::text(executor.graph().to_symbol().to_string() + &totals));

@@ -3,14 +3,12 @@
 use std::ffi::{c_char, c_int};
 use std::sync::Arc;
 
-use mxrs_core::Result;
+use mxrs_core::{Result, bail};
 use mxrs_graph::{Arguments, Symbol, stored_attr_key};
 
 use super::registry::operator;
 use super::types::{AtomicSymbolCreator, SymbolHandle};
-use crate::abi::{
-    HandleKind, Table, guard, not_built, optional_text, optional_texts, output, pairs, slice, text,
-};
+use crate::abi::{HandleKind, Table, guard, optional_text, optional_texts, output, pairs, slice, text};
 
 pub static SYMBOLS: Table<Symbol> = Table::new(HandleKind::Symbol);
 
@@ -179,7 +177,7 @@ pub unsafe extern "C" fn MXSymbolCutSubgraph(
     })
 }
 
-/// A symbol for the gradient with respect to some arguments. MXNet does not implement it either.
+/// Always fails, as it does in MXNet. An executor or the autograd tape gives gradients.
 #[unsafe(no_mangle)]
 #[expect(unused_variables, reason = "the header takes their names from here")]
 pub extern "C" fn MXSymbolGrad(
@@ -188,5 +186,7 @@ pub extern "C" fn MXSymbolGrad(
     names: *mut *const c_char,
     out: *mut SymbolHandle,
 ) -> c_int {
-    not_built("MXSymbolGrad")
+    guard(|| {
+        bail!("MXSymbolGrad is not implemented, as in MXNet: bind the symbol with gradient arrays instead")
+    })
 }

@@ -30,12 +30,15 @@ pub(super) struct Kind {
     callbacks: Callbacks,
 }
 
-fn list_names(callbacks: &Callbacks, list: CustomOpPropCallbacks) -> Result<Vec<String>> {
-    type List = unsafe extern "C" fn(*mut *mut *mut c_char, *mut c_void) -> c_int;
+/// # Safety
+/// If it succeeds, `list` must have stored the address of strings that end at a null pointer.
+pub(super) unsafe fn names_from(
+    list: impl FnOnce(*mut *mut *mut c_char) -> Result<()>,
+) -> Result<Vec<String>> {
     let (mut start, mut names) = (std::ptr::null_mut(), Vec::new());
-    // SAFETY: it is a `CustomOpListFunc`, which gives strings up to a null pointer.
+    list(&raw mut start)?;
+    // SAFETY: by this function's contract.
     unsafe {
-        callbacks.call(list as usize, "listing names", |list: List, state| list(&raw mut start, state))?;
         while let Some(name) =
             Some(read(start.wrapping_add(names.len()), "names")?).filter(|name| !name.is_null())
         {
@@ -43,6 +46,42 @@ fn list_names(callbacks: &Callbacks, list: CustomOpPropCallbacks) -> Result<Vec<
         }
     }
     Ok(names)
+}
+
+fn list_names(callbacks: &Callbacks, which: CustomOpPropCallbacks) -> Result<Vec<String>> {
+    type List = unsafe extern "C" fn(*mut *mut *mut c_char, *mut c_void) -> c_int;
+    // SAFETY: it is a `CustomOpListFunc`, which gives strings up to a null pointer.
+    unsafe {
+        names_from(|names| {
+            callbacks.call(which as usize, "listing names", |list: List, state| list(names, state))
+        })
+    }
+}
+
+/// Shows `infer` the count, ranks and lengths of some tensors, and merges what it leaves there.
+///
+/// # Safety
+/// Any shape that `infer` stores must have its rank's length, and outlast the call.
+pub(super) unsafe fn infer_shapes_with(
+    facts: &mut Facts<'_>,
+    slots: &[Slot],
+    infer: impl FnOnce(c_int, *mut c_int, *mut *mut c_int) -> Result<()>,
+) -> Result<()> {
+    let numpy_shape = facts.numpy_shape();
+    let encoded = slots.iter().map(|&slot| encode::<c_int, c_int>(facts.shape(slot), numpy_shape));
+    let (mut ranks, mut lengths): (Vec<c_int>, Vec<_>) = encoded.collect::<Result<_>>()?;
+    let mut shapes: Vec<*mut c_int> = lengths.iter_mut().map(|lengths| lengths.as_mut_ptr()).collect();
+    infer(slots.len() as c_int, ranks.as_mut_ptr(), shapes.as_mut_ptr())?;
+    let given = slots.iter().zip(shapes.into_iter().zip(ranks)).filter(|(_, (_, rank))| *rank >= 0);
+    for (&slot, (shape, rank)) in given {
+        // SAFETY: each shape is ours, or one that the callback keeps until its next call.
+        let lengths = widen(unsafe { slice(shape, rank, "an inferred shape")? });
+        // An input that the rule passes back without axes is unknown, even in NumPy mode.
+        if !lengths.is_empty() || matches!(slot, Out(_)) {
+            facts.set_shape(slot, PartialShape::from_user(&lengths, numpy_shape)?)?;
+        }
+    }
+    Ok(())
 }
 
 fn decode_storage(codes: &[c_int]) -> Result<Vec<StorageType>> {
@@ -94,30 +133,13 @@ impl Kind {
 
     fn infer_shapes(&self, facts: &mut Facts<'_>, slots: &[Slot]) -> Result<()> {
         type Infer = unsafe extern "C" fn(c_int, *mut c_int, *mut *mut c_int, *mut c_void) -> c_int;
-        let numpy_shape = facts.numpy_shape();
-        let encoded = slots.iter().map(|&slot| encode::<c_int, c_int>(facts.shape(slot), numpy_shape));
-        let (mut ranks, mut lengths): (Vec<c_int>, Vec<_>) = encoded.collect::<Result<_>>()?;
-        let mut shapes: Vec<*mut c_int> = lengths.iter_mut().map(|lengths| lengths.as_mut_ptr()).collect();
         // SAFETY: it is a `CustomOpInferShapeFunc`, and the lists have an item for each tensor.
         unsafe {
-            self.callbacks.call(
-                kCustomOpPropInferShape as usize,
-                "shape inference",
-                |infer: Infer, state| {
-                    infer(slots.len() as c_int, ranks.as_mut_ptr(), shapes.as_mut_ptr(), state)
-                },
-            )?;
+            infer_shapes_with(facts, slots, |count, ranks, shapes| {
+                let infer = |infer: Infer, state| infer(count, ranks, shapes, state);
+                self.callbacks.call(kCustomOpPropInferShape as usize, "shape inference", infer)
+            })
         }
-        let given = slots.iter().zip(shapes.into_iter().zip(ranks)).filter(|(_, (_, rank))| *rank >= 0);
-        for (&slot, (shape, rank)) in given {
-            // SAFETY: each shape is ours, or one that the callback keeps until its next call.
-            let lengths = widen(unsafe { slice(shape, rank, "an inferred shape")? });
-            // An input that the rule passes back without axes is unknown, even in NumPy mode.
-            if !lengths.is_empty() || matches!(slot, Out(_)) {
-                facts.set_shape(slot, PartialShape::from_user(&lengths, numpy_shape)?)?;
-            }
-        }
-        Ok(())
     }
 
     fn infer_dtypes(&self, facts: &mut Facts<'_>, slots: &[Slot]) -> Result<()> {

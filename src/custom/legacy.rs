@@ -44,7 +44,11 @@ impl Info for NativeOpInfo {
     const IS_NATIVE: bool = true;
 
     unsafe fn list(&self, outputs: bool, names: *mut *mut *mut c_char) -> Option<bool> {
-        let (list, state) = if outputs { (self.list_outputs?, self.p_list_outputs) } else { (self.list_arguments?, self.p_list_arguments) };
+        let (list, state) = if outputs {
+            (self.list_outputs?, self.p_list_outputs)
+        } else {
+            (self.list_arguments?, self.p_list_arguments)
+        };
         // SAFETY: by this method's contract.
         gate::outside(|| unsafe { list(names, state) });
         Some(true)
@@ -58,7 +62,8 @@ impl Info for NativeOpInfo {
     }
 
     unsafe fn pass(&self, backward: bool, groups: &Groups<'_>) -> Result<Option<bool>> {
-        let (pass, state) = if backward { (self.backward, self.p_backward) } else { (self.forward, self.p_forward) };
+        let (pass, state) =
+            if backward { (self.backward, self.p_backward) } else { (self.forward, self.p_forward) };
         let (mut arrays, mut ranks, mut lengths) = (Vec::new(), Vec::new(), Vec::new());
         for array in groups.iter().flat_map(|(_, arrays)| *arrays) {
             // The callback touches the memory outside the engine's order, so it gets copies of its own.
@@ -73,10 +78,18 @@ impl Info for NativeOpInfo {
         let mut shapes: Vec<*mut c_uint> = lengths.iter_mut().map(|shape| shape.as_mut_ptr()).collect();
         let (Some(pass), mut tags) = (pass, tags_of(groups)) else { return Ok(None) };
         let written = if backward { Tag::InputGradient } else { Tag::Output } as c_int;
-        let results: Vec<_> = arrays.iter().zip(&tags).filter(|(_, tag)| **tag == written).map(|(pair, _)| pair).collect();
+        let results: Vec<_> =
+            arrays.iter().zip(&tags).filter(|(_, tag)| **tag == written).map(|(pair, _)| pair).collect();
         // SAFETY: by this method's contract; the lists have an item for each array.
         gate::outside(|| unsafe {
-            pass(tags.len() as c_int, memory.as_mut_ptr(), ranks.as_mut_ptr(), shapes.as_mut_ptr(), tags.as_mut_ptr(), state);
+            pass(
+                tags.len() as c_int,
+                memory.as_mut_ptr(),
+                ranks.as_mut_ptr(),
+                shapes.as_mut_ptr(),
+                tags.as_mut_ptr(),
+                state,
+            );
         });
         results.into_iter().try_for_each(|(array, copy)| array.copy_from(copy)).map(|()| Some(true))
     }
@@ -87,7 +100,11 @@ impl Info for NDArrayOpInfo {
     const IS_NATIVE: bool = false;
 
     unsafe fn list(&self, outputs: bool, names: *mut *mut *mut c_char) -> Option<bool> {
-        let (list, state) = if outputs { (self.list_outputs?, self.p_list_outputs) } else { (self.list_arguments?, self.p_list_arguments) };
+        let (list, state) = if outputs {
+            (self.list_outputs?, self.p_list_outputs)
+        } else {
+            (self.list_arguments?, self.p_list_arguments)
+        };
         // SAFETY: by this method's contract.
         Some(gate::outside(|| unsafe { list(names, state) }))
     }
@@ -99,11 +116,15 @@ impl Info for NDArrayOpInfo {
     }
 
     unsafe fn pass(&self, backward: bool, groups: &Groups<'_>) -> Result<Option<bool>> {
-        let (pass, state) = if backward { (self.backward, self.p_backward) } else { (self.forward, self.p_forward) };
+        let (pass, state) =
+            if backward { (self.backward, self.p_backward) } else { (self.forward, self.p_forward) };
         Ok(pass.map(|pass| {
-            let (mut handles, mut tags) = (handles_of(groups.iter().flat_map(|(_, arrays)| *arrays)), tags_of(groups));
+            let (mut handles, mut tags) =
+                (handles_of(groups.iter().flat_map(|(_, arrays)| *arrays)), tags_of(groups));
             // SAFETY: by this method's contract; the lists have an item for each array.
-            gate::outside(|| unsafe { pass(tags.len() as c_int, handles.as_mut_ptr(), tags.as_mut_ptr(), state) })
+            gate::outside(|| unsafe {
+                pass(tags.len() as c_int, handles.as_mut_ptr(), tags.as_mut_ptr(), state)
+            })
         }))
     }
 }
@@ -132,11 +153,16 @@ fn succeeded(outcome: Option<bool>, what: &str) -> Result<()> {
 fn read_info<I: Info>(text: &str) -> Result<I> {
     let address = usize::from_str_radix(text.trim_start_matches("0x"), 16).unwrap_or(0);
     let mut info = std::mem::MaybeUninit::<I>::zeroed();
-    let [local, remote] = [info.as_mut_ptr().cast(), address as *mut c_void].map(|iov_base| libc::iovec { iov_base, iov_len: size_of::<I>() });
+    let [local, remote] = [info.as_mut_ptr().cast(), address as *mut c_void]
+        .map(|iov_base| libc::iovec { iov_base, iov_len: size_of::<I>() });
     // SAFETY: the call writes no more than `info` holds, and checks the other address itself.
-    let read = unsafe { libc::process_vm_readv(libc::getpid(), &raw const local, 1, &raw const remote, 1, 0) };
+    let read =
+        unsafe { libc::process_vm_readv(libc::getpid(), &raw const local, 1, &raw const remote, 1, 0) };
     let is_forbidden = read < 0 && std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT);
-    ensure!(address != 0 && (is_forbidden || read == size_of::<I>() as isize), "info is '{text}', which is not the address of its callbacks");
+    ensure!(
+        address != 0 && (is_forbidden || read == size_of::<I>() as isize),
+        "info is '{text}', which is not the address of its callbacks"
+    );
     // SAFETY: both structs hold only pointers that may be null. A sandbox that forbids the check leaves the
     // address to the caller's word, like any other pointer.
     Ok(unsafe { if is_forbidden { (address as *const I).read_unaligned() } else { info.assume_init() } })
@@ -148,15 +174,21 @@ impl<I: Info> Params for Legacy<I> {
     fn describe(list: &mut Vec<ParamInfo>) {
         list.push(ParamInfo::of::<String>("info", "The address of its callbacks, in hexadecimal.", None));
         if I::IS_NATIVE {
-            list.push(ParamInfo::of::<bool>("need_top_grad", "Whether `backward` gets the outputs' gradients.", Some("true")));
+            list.push(ParamInfo::of::<bool>(
+                "need_top_grad",
+                "Whether `backward` gets the outputs' gradients.",
+                Some("true"),
+            ));
         }
     }
 
     fn read(reader: &mut ParamReader<'_>) -> Result<Self> {
         let info: I = read_info(&reader.read::<String>("info", None)?)?;
         // SAFETY: the host program keeps the callbacks valid, and these give strings up to a null pointer.
-        let names = |outputs| unsafe { names_from(|names| succeeded(info.list(outputs, names), "listing names")) };
-        let (arguments, outputs, needs_head_gradient) = (names(false)?, names(true)?, reader.read("need_top_grad", Some("true"))?);
+        let names =
+            |outputs| unsafe { names_from(|names| succeeded(info.list(outputs, names), "listing names")) };
+        let (arguments, outputs, needs_head_gradient) =
+            (names(false)?, names(true)?, reader.read("need_top_grad", Some("true"))?);
         Ok(Self { info: Arc::new(Shared(info)), arguments, outputs, needs_head_gradient })
     }
 }
@@ -165,7 +197,9 @@ fn run_pass(info: &impl Info, backward: bool, groups: &Groups<'_>, results: &[Ar
     // SAFETY: the host program keeps the callbacks valid for as long as it uses the symbol.
     let outcome = settings::with(false, settings::is_training(), || unsafe { info.pass(backward, groups) });
     let what = if backward { "the backward pass" } else { "the forward pass" };
-    outcome.and_then(|outcome| succeeded(outcome, what)).unwrap_or_else(|error| NDArray::fail(results, error));
+    outcome
+        .and_then(|outcome| succeeded(outcome, what))
+        .unwrap_or_else(|error| NDArray::fail(results, error));
 }
 
 impl<I: Info> Interpreter for Legacy<I> {
@@ -190,18 +224,27 @@ impl<I: Info> Interpreter for Legacy<I> {
     }
 
     fn run(&self, op: &Op, inputs: &[Arc<NDArray>], _state: &NodeState) -> Result<Arrays> {
-        let mut known: Vec<Fact> = inputs.iter().flat_map(|input| input.tensor_type()).map(Fact::from).collect();
+        let mut known: Vec<Fact> =
+            inputs.iter().flat_map(|input| input.tensor_type()).map(Fact::from).collect();
         let mut facts = vec![Fact::default(); self.outputs.len()];
         op.infer(&mut known, &mut facts, settings::is_numpy_shape())?;
         let context = inputs.first().and_then(|input| input.context()).unwrap_or(Context::CPU).for_results();
-        let zeros = move |facts: &[Fact]| facts.iter().map(|fact| NDArray::zeros(&fact.complete()?, context)).collect::<Result<Vec<_>>>();
+        let zeros = move |facts: &[Fact]| {
+            facts.iter().map(|fact| NDArray::zeros(&fact.complete()?, context)).collect::<Result<Vec<_>>>()
+        };
         let outputs = zeros(&facts)?;
         run_pass(&self.info.0, false, &[(Tag::Input, inputs), (Tag::Output, &outputs)], &outputs);
         if settings::is_recording() {
-            let (info, saved, needs_seeds) = (self.info.clone(), [inputs, &outputs].map(detached), self.needs_head_gradient);
+            let (info, saved, needs_seeds) =
+                (self.info.clone(), [inputs, &outputs].map(detached), self.needs_head_gradient);
             autograd::record_custom(Some(op), inputs, &outputs, move |seeds| {
                 let (gradients, seeds) = (zeros(&known)?, if needs_seeds { seeds } else { &[] });
-                let groups = [(Tag::Input, &saved[0][..]), (Tag::Output, &saved[1]), (Tag::InputGradient, &gradients), (Tag::OutputGradient, seeds)];
+                let groups = [
+                    (Tag::Input, &saved[0][..]),
+                    (Tag::Output, &saved[1]),
+                    (Tag::InputGradient, &gradients),
+                    (Tag::OutputGradient, seeds),
+                ];
                 run_pass(&info.0, true, &groups, &gradients);
                 Ok(gradients)
             })?;

@@ -4,6 +4,7 @@
 //! variables. So it may call any function, waits included, and never queues behind itself.
 
 mod kind;
+mod legacy;
 
 use std::ffi::{c_int, c_void};
 use std::sync::Arc;
@@ -32,7 +33,10 @@ enum Tag {
 }
 
 pub fn operators() -> Vec<OpDef> {
-    vec![interpreted::<Custom>("Custom", &["data"]).variadic(None).taking_any_key()]
+    legacy::rows()
+        .into_iter()
+        .chain([interpreted::<Custom>("Custom", &["data"]).variadic(None).taking_any_key()])
+        .collect()
 }
 
 struct Custom(Arc<Kind>);

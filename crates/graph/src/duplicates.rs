@@ -9,7 +9,9 @@ use crate::{Graph, GraphNode, Port, lower_op};
 
 /// Whether two uses on the same inputs can be one. A loss cannot, because each use adds a gradient of its own.
 fn is_pure(op: &Op, inputs: &[&Fact], outputs: &[Fact], numpy_shape: bool) -> bool {
-    let Ok(types) = inputs.iter().map(|fact| fact.complete()).collect::<Result<Vec<_>>>() else { return false };
+    let Ok(types) = inputs.iter().map(|fact| fact.complete()).collect::<Result<Vec<_>>>() else {
+        return false;
+    };
     let program = lower_op(op, &types, outputs, Mode { training: true, numpy_shape });
     let is_plain = |prim: &Prim| !matches!(prim, Prim::Random(_));
     op.entry().family != "loss"
@@ -21,16 +23,28 @@ fn is_pure(op: &Op, inputs: &[&Fact], outputs: &[Fact], numpy_shape: bool) -> bo
 impl Graph {
     /// The same function, with the same variables, in which no operator repeats an earlier one; or `None` if none
     /// did. Outputs that become one are kept apart by copies.
-    pub fn without_duplicates(&self, facts: &[Vec<Fact>], registry: &'static Registry, numpy_shape: bool) -> Result<Option<Self>> {
+    pub fn without_duplicates(
+        &self,
+        facts: &[Vec<Fact>],
+        registry: &'static Registry,
+        numpy_shape: bool,
+    ) -> Result<Option<Self>> {
         let (mut merged, mut moved, mut known) = (Self::default(), Vec::<usize>::new(), FxHashMap::default());
-        let written: FxHashSet<usize> = self.nodes.iter().flat_map(GraphNode::mutated_inputs).map(|port| port.node).collect();
+        let written: FxHashSet<usize> =
+            self.nodes.iter().flat_map(GraphNode::mutated_inputs).map(|port| port.node).collect();
         for (index, node) in self.nodes.iter().enumerate() {
-            let inputs: Vec<Port> = node.inputs.iter().map(|port| Port { node: moved[port.node], ..*port }).collect();
-            let is_candidate = node.control_deps.is_empty() && !node.inputs.iter().any(|port| written.contains(&port.node));
+            let inputs: Vec<Port> =
+                node.inputs.iter().map(|port| Port { node: moved[port.node], ..*port }).collect();
+            let is_candidate =
+                node.control_deps.is_empty() && !node.inputs.iter().any(|port| written.contains(&port.node));
             if let Some(op) = node.op.as_ref().filter(|_| is_candidate) {
                 let first = *known.entry((op.name(), node.attrs(), inputs.clone())).or_insert(index);
-                let read: Vec<&Fact> = node.inputs.iter().map(|port| &facts[port.node][port.output]).collect();
-                if first != index && facts[first] == facts[index] && is_pure(op, &read, &facts[index], numpy_shape) {
+                let read: Vec<&Fact> =
+                    node.inputs.iter().map(|port| &facts[port.node][port.output]).collect();
+                if first != index
+                    && facts[first] == facts[index]
+                    && is_pure(op, &read, &facts[index], numpy_shape)
+                {
                     moved.push(moved[first]);
                     continue;
                 }

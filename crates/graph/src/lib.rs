@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod cache;
+mod duplicates;
 mod extract;
 mod function;
 mod gradient;

@@ -33,13 +33,15 @@ impl GradientOf {
 impl Interpreter for GradientOf {
     fn configure(&self, ports: &mut Ports) -> Result<()> {
         let forward = self.forward()?.ports();
-        ports.inputs = [Ports::numbered("out_grad", forward.visible_outputs)?, forward.inputs.clone()].concat();
+        ports.inputs =
+            [Ports::numbered("out_grad", forward.visible_outputs)?, forward.inputs.clone()].concat();
         ports.set_outputs(forward.inputs.iter().map(|name| format!("{name}_grad")));
         Ok(())
     }
 
     fn infer(&self, facts: &mut Facts<'_>) -> Result<()> {
-        let (forward, known) = (self.forward()?, Vec::from_iter(facts.inputs().map(|slot| facts.fact(slot).clone())));
+        let (forward, known) =
+            (self.forward()?, Vec::from_iter(facts.inputs().map(|slot| facts.fact(slot).clone())));
         let (seeds, inputs) = known.split_at(forward.ports().visible_outputs);
         let (mut inputs, mut outputs) = (inputs.to_vec(), seeds.to_vec());
         outputs.resize(forward.ports().outputs.len(), Default::default());
@@ -53,7 +55,8 @@ impl Interpreter for GradientOf {
         let attrs: Vec<_> = forward.attrs().iter().map(|(key, text)| (&**key, &**text)).collect();
         let (seeds, inputs) = inputs.split_at(forward.ports().visible_outputs);
         let all = Vec::from_iter(0..inputs.len());
-        autograd::differentiate(inputs, &all, seeds, |inputs| invoke(forward.entry(), inputs, &attrs, None)).map(Arrays::from)
+        autograd::differentiate(inputs, &all, seeds, |inputs| invoke(forward.entry(), inputs, &attrs, None))
+            .map(Arrays::from)
     }
 }
 
@@ -66,13 +69,7 @@ pub fn gradient_row(name: &'static str, forward: &'static str) -> OpDef {
     })
 }
 
-/// `_split_v2`'s gradient joins those of its outputs.
-#[derive(Params)]
-struct SplitParams {
-    #[param(flatten)]
-    forwarded: Forwarded,
-}
-
+/// The gradient of `_split_v2`.
 struct Rejoin {
     split: Result<Op>,
 }
@@ -87,14 +84,16 @@ impl Rejoin {
     fn joiner(&self, parts: usize) -> Result<Op> {
         let stacks = <bool as mxrs_core::ParamValue>::parse(self.setting("squeeze_axis", "0")) == Some(true);
         let (name, key) = if stacks { ("stack", "axis") } else { ("Concat", "dim") };
-        let attrs = vec![("num_args".into(), parts.to_string()), (key.into(), self.setting("axis", "1").into())];
+        let attrs =
+            vec![("num_args".into(), parts.to_string()), (key.into(), self.setting("axis", "1").into())];
         registry()?.find(name)?.instantiate(attrs)
     }
 }
 
 impl Interpreter for Rejoin {
     fn configure(&self, ports: &mut Ports) -> Result<()> {
-        ports.inputs = Ports::numbered("out_grad", self.split.as_ref().map_err(Error::clone)?.ports().outputs.len())?;
+        ports.inputs =
+            Ports::numbered("out_grad", self.split.as_ref().map_err(Error::clone)?.ports().outputs.len())?;
         Ok(())
     }
 
@@ -114,9 +113,14 @@ impl Interpreter for Rejoin {
 
 pub(crate) fn rows() -> Vec<OpDef> {
     let rejoin = |name| {
-        interpreted_family(name, &[], "Joins the gradients of the parts of a split, whose parameters it takes.", |Forwarded(attrs)| Rejoin {
-            split: registry().and_then(|registry| registry.find("_split_v2")?.instantiate(attrs)),
-        })
+        interpreted_family(
+            name,
+            &[],
+            "Joins the gradients of the parts of a split, whose parameters it takes.",
+            |Forwarded(attrs)| Rejoin {
+                split: registry().and_then(|registry| registry.find("_split_v2")?.instantiate(attrs)),
+            },
+        )
     };
     vec![
         gradient_row("_contrib_backward_hawkesll", "_contrib_hawkesll"),

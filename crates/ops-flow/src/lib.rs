@@ -6,15 +6,21 @@ mod body;
 mod cond;
 mod finite;
 mod foreach;
+mod gradient;
 mod mask;
+mod nested;
 mod sync_batch_norm;
 mod while_loop;
 
 use mxrs_core::OpDef;
 use mxrs_runtime::interpreted;
 
+pub use self::gradient::gradient_row;
+
 pub fn operators() -> Vec<OpDef> {
-    vec![
+    let mut rows = vec![
+        interpreted::<nested::Nested>("_CachedOp", &["data"]).variadic(None),
+        interpreted::<nested::Nested>("_CachedOpThreadSafe", &["data"]).variadic(None),
         interpreted::<finite::AllFinite>("all_finite", &["data"]),
         interpreted::<finite::MultiAllFinite>("multi_all_finite", &["data"]).variadic(None),
         interpreted::<cond::Cond>("_cond", &["data"]).variadic(Some("num_args")),
@@ -25,5 +31,7 @@ pub fn operators() -> Vec<OpDef> {
             "_contrib_SyncBatchNorm",
             &["data", "gamma", "beta", "moving_mean", "moving_var"],
         ),
-    ]
+    ];
+    rows.extend(gradient::rows());
+    rows
 }

@@ -94,6 +94,7 @@ pub(crate) fn rows() -> Vec<OpDef> {
     vec![
         OpDef::of::<FullyConnected>("FullyConnected", &["data", "weight", "bias"]),
         OpDef::of::<Embedding>("Embedding", &["data", "weight"]),
-        OpDef::of::<Embedding>("_contrib_SparseEmbedding", &["data", "weight"]),
+        // It also takes `deterministic`, which MXNet does not list. Gradients here always are.
+        OpDef::of::<Embedding>("_contrib_SparseEmbedding", &["data", "weight"]).taking_any_key(),
     ]
 }

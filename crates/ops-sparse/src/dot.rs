@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use mxrs_core::StorageType::{self, Csr, Dense, RowSparse};
-use mxrs_core::{Groups, Op, Pattern, Result, Shape, zeroed_indices};
+use mxrs_core::{Groups, Op, Pattern, Result, Shape, ensure, zeroed_indices};
 use mxrs_runtime::call as invoke;
 use mxrs_runtime::sparse::{Rule, Sparse, SparseCall, kernels, warn_of_fallback};
 
@@ -134,14 +134,15 @@ impl Rule for Dot {
 struct Embedding;
 
 impl Embedding {
-    /// Indices outside the table are clipped, as they are for a dense one.
+    /// As in MXNet, an index outside a dense table is clipped, and one outside a sparse table is an error.
     fn rows(call: &SparseCall<'_>) -> Result<Vec<usize>> {
-        let last = call.inputs[1].describe()?.0.shape[0] as isize - 1;
-        Ok(call.inputs[0]
-            .read_indices()?
-            .into_iter()
-            .map(|row| (row as isize).clamp(0, last) as usize)
-            .collect())
+        let (mut rows, count) = (call.inputs[0].read_indices()?, call.inputs[1].describe()?.0.shape[0]);
+        for row in rows.iter_mut().filter(|row| **row >= count) {
+            let (given, is_dense) = (*row as i64, call.inputs[1].storage_type() == Dense);
+            ensure!(is_dense, "index {given} is out of range for a table of {count} rows");
+            *row = if given < 0 { 0 } else { count - 1 };
+        }
+        Ok(rows)
     }
 }
 
@@ -156,12 +157,11 @@ impl Rule for Embedding {
     }
 
     fn run(&self, call: &SparseCall<'_>) -> Result<Array> {
-        match call.inputs[1].sparse() {
-            Ok(table) if table.storage == RowSparse && table.count() < table.capacity() => {
-                kernels::select(&table.values, table.positions_of(&Self::rows(call)?), call.ty.shape.clone())
-            }
-            _ => call.dense(&call.dense_inputs()?),
+        if call.inputs[1].storage_type() != RowSparse {
+            return call.dense(&call.dense_inputs()?);
         }
+        let table = call.inputs[1].sparse()?;
+        kernels::select(&table.values, table.positions_of(&Self::rows(call)?), call.ty.shape.clone())
     }
 
     fn gradient_storage(&self, op: &Op, _inputs: &[StorageType], input: usize) -> StorageType {

@@ -48,6 +48,20 @@ fn sum(terms: &[Sparse]) -> Result<Array> {
     Sparse::at_places(first.storage, first.shape.clone(), keys, sums)?.into_array()
 }
 
+/// Their gradient can be other than zero where the result's is zero: a loss ignores it, and zero times an infinite
+/// slope is NaN.
+const UNBOUNDED_GRADIENTS: [&str; 9] = [
+    "make_loss",
+    "sqrt",
+    "cbrt",
+    "log1p",
+    "arcsin",
+    "arctanh",
+    "_hypot",
+    "broadcast_div",
+    "_scatter_elemwise_div",
+];
+
 fn is_sum(op: &Op) -> bool {
     matches!(op.name(), "add_n" | "elemwise_add" | "_grad_add")
 }
@@ -106,7 +120,10 @@ impl Rule for Elementwise {
         let has_shape = |shape: &Shape| {
             call.inputs.iter().all(|input| input.tensor_type().is_some_and(|ty| ty.shape == *shape))
         };
-        if !seed.storage_type().is_sparse() || !has_shape(&call.ty.shape) || call.op.name() == "make_loss" {
+        if !seed.storage_type().is_sparse()
+            || !has_shape(&call.ty.shape)
+            || UNBOUNDED_GRADIENTS.contains(&call.op.name())
+        {
             return Ok(None);
         }
         let seed = seed.sparse()?;

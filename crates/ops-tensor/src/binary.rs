@@ -160,6 +160,7 @@ pub(crate) fn rows() -> Vec<OpDef> {
             "data - scalar; if data is sparse, only where it stores a value.",
             |a, b| a - b,
         ),
+        with_scalar("_contrib_backward_gradientmultiplier", "data * scalar.", |a, b| a * b),
         with_scalar("_rminus_scalar", "scalar - data.", |a, b| b - a),
         with_scalar("_rdiv_scalar", "scalar / data.", |a, b| b / a),
         with_scalar("_rmod_scalar", "scalar modulo data.", |a, b| modulo(b, a)),

@@ -47,7 +47,9 @@ impl Operator for SumToOutput {
 
     fn infer(&self, facts: &mut Facts<'_>) -> Result<()> {
         facts.one_dtype()?;
-        let Some((wide, narrow)) = facts.known_shape(In(0)).zip(facts.known_shape(Out(0))) else { return Ok(()) };
+        let Some((wide, narrow)) = facts.known_shape(In(0)).zip(facts.known_shape(Out(0))) else {
+            return Ok(());
+        };
         ensure!(narrow.broadcast(&wide).as_ref() == Some(&wide), "{narrow} does not broadcast to {wide}");
         Ok(())
     }

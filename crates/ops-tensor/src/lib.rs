@@ -15,6 +15,7 @@ mod fourier;
 mod histogram;
 mod index;
 mod init;
+mod internal;
 mod join;
 mod order;
 mod pad;
@@ -43,6 +44,7 @@ pub fn operators() -> Vec<OpDef> {
         histogram::rows(),
         index::rows(),
         init::rows(),
+        internal::rows(),
         join::rows(),
         order::rows(),
         pad::rows(),

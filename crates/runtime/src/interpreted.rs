@@ -4,7 +4,9 @@
 use std::any::Any;
 use std::sync::{Arc, Mutex};
 
-use mxrs_core::{Call, Error, Facts, Op, OpDef, Operator, Params, Ports, Result, StorageType, Values};
+use mxrs_core::{
+    Call, Error, Facts, Op, OpDef, Operator, Params, Ports, Result, StorageType, Subgraph, Values,
+};
 use mxrs_graph::GraphNode;
 
 use crate::{Arrays, NDArray};
@@ -15,6 +17,10 @@ pub type NodeState = Mutex<Option<Arc<dyn Any + Send + Sync>>>;
 /// The counterpart of [`Operator`].
 pub trait Interpreter: Send + Sync + 'static {
     fn configure(&self, _ports: &mut Ports) -> Result<()> {
+        Ok(())
+    }
+
+    fn configure_for(&self, _subgraphs: &[Subgraph], _ports: &mut Ports) -> Result<()> {
         Ok(())
     }
 
@@ -42,6 +48,10 @@ impl Operator for Interpreted {
         self.0.configure(ports)
     }
 
+    fn configure_for(&self, subgraphs: &[Subgraph], ports: &mut Ports) -> Result<()> {
+        self.0.configure_for(subgraphs, ports)
+    }
+
     fn infer(&self, facts: &mut Facts<'_>) -> Result<()> {
         self.0.infer(facts)
     }
@@ -53,7 +63,17 @@ impl Operator for Interpreted {
 
 /// The table row of an interpreted operator.
 pub fn interpreted<P: Params + Interpreter>(name: &'static str, inputs: &'static [&'static str]) -> OpDef {
-    OpDef::family(name, inputs, P::DOC, |params: P| Interpreted(Box::new(params)))
+    interpreted_family(name, inputs, P::DOC, |params: P| params)
+}
+
+/// The counterpart of [`OpDef::family`].
+pub fn interpreted_family<P: Params, I: Interpreter>(
+    name: &'static str,
+    inputs: &'static [&'static str],
+    doc: &'static str,
+    make: impl Fn(P) -> I + Send + Sync + 'static,
+) -> OpDef {
+    OpDef::family(name, inputs, doc, move |params| Interpreted(Box::new(make(params))))
 }
 
 pub(crate) fn interpreter_of(op: &Op) -> Option<&dyn Interpreter> {

@@ -26,7 +26,7 @@ pub use array::NDArray;
 pub use cached_op::{CachedOp, Monitor};
 pub use devices::{install, registry, seed};
 pub use executor::{Binding, Executor, Placement, Reshaping, SimpleBind};
-pub use interpreted::{Interpreter, NodeState, interpreted};
+pub use interpreted::{Interpreter, NodeState, interpreted, interpreted_family};
 pub use invoke::{call, invoke};
 pub use launch::{push_foreign, shut_down, wait_all};
 pub use peers::Meeting;

@@ -31,6 +31,11 @@ pub trait Operator: Any + Send + Sync {
         Ok(())
     }
 
+    /// Adjusts the ports where they depend on the graphs that [`Ports::subgraphs`] asks for.
+    fn configure_for(&self, _subgraphs: &[Subgraph], _ports: &mut Ports) -> Result<()> {
+        Ok(())
+    }
+
     /// Passes on whatever is known of shapes and dtypes, in both directions, and refuses what cannot work.
     /// It is called again until it learns nothing more.
     fn infer(&self, facts: &mut Facts<'_>) -> Result<()>;
@@ -98,9 +103,10 @@ impl Op {
     }
 
     /// Gives the operator the graphs that [`Ports::subgraphs`] asks for.
-    pub fn with_subgraphs(self, subgraphs: Vec<Subgraph>) -> Result<Self> {
+    pub fn with_subgraphs(mut self, subgraphs: Vec<Subgraph>) -> Result<Self> {
         let (wanted, given) = (self.ports.subgraphs, subgraphs.len());
         ensure!(wanted == given, "{} takes {wanted} subgraphs, but got {given}", self.name());
+        self.operator.configure_for(&subgraphs, &mut self.ports)?;
         Ok(Self { subgraphs, ..self })
     }
 

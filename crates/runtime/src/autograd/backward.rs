@@ -65,20 +65,21 @@ pub fn gradients(
     sources.iter().map(|source| &sums[&source.key()]).map(own).collect()
 }
 
-/// The gradient of `work` with respect to one of its inputs, from a tape of its own.
-pub(crate) fn differentiate(
+/// The gradients of `work` with respect to the `wanted` ones of its inputs, from a tape of its own.
+pub fn differentiate(
     inputs: &[Arc<NDArray>],
-    input: usize,
-    seed: &Arc<NDArray>,
-    work: impl FnOnce(&[Arc<NDArray>]) -> Result<Arc<NDArray>>,
-) -> Result<Arc<NDArray>> {
+    wanted: &[usize],
+    seeds: &[Arc<NDArray>],
+    work: impl FnOnce(&[Arc<NDArray>]) -> Result<Arrays>,
+) -> Result<Vec<Arc<NDArray>>> {
     let inputs: Vec<_> = inputs.iter().map(|input| input.detach()).collect();
+    let variables: Vec<_> = wanted.iter().map(|&input| inputs[input].clone()).collect();
     // `gradients` never writes a variable's gradient array, so any array of the right shape will do.
-    super::mark_variable(&inputs[input], &inputs[input], GradReq::Write)?;
+    variables.iter().try_for_each(|variable| super::mark_variable(variable, variable, GradReq::Write))?;
     let training = settings::is_training();
-    let result = settings::with(true, training, || work(&inputs))?;
-    let options = BackwardOptions { training, ..BackwardOptions::default() };
-    Ok(gradients(&[(result, Some(seed.detach()))], &inputs[input..=input], options)?.remove(0))
+    let results = settings::with(true, training, || work(&inputs))?;
+    let heads: Vec<Head> = results.into_iter().zip(seeds.iter().map(|seed| Some(seed.detach()))).collect();
+    gradients(&heads, &variables, BackwardOptions { training, ..BackwardOptions::default() })
 }
 
 /// The sum of two gradients, of any storage types.

@@ -44,6 +44,19 @@ pub(crate) fn record_copy(original: &Arc<NDArray>, copy: &Arc<NDArray>) -> Resul
     record(origin, inputs, outputs, Arc::new(|seeds: &[Arc<NDArray>]| Ok(seeds.to_vec())), Kind::Transparent)
 }
 
+/// Aliases of some arrays, whose gradients are shown to `show` on their way back.
+pub(crate) fn watch(
+    arrays: &[Arc<NDArray>],
+    show: impl Fn(&[Arc<NDArray>]) + Send + Sync + 'static,
+) -> Result<Vec<Arc<NDArray>>> {
+    let aliases: Vec<_> = arrays.iter().map(|array| array.detach()).collect();
+    let pullback = move |seeds: &[Arc<NDArray>]| {
+        show(seeds);
+        Ok(seeds.to_vec())
+    };
+    record(Origin::Opaque, arrays, &aliases, Arc::new(pullback), Kind::Transparent).map(|()| aliases)
+}
+
 fn origin_of(op: &Op) -> Origin {
     Origin::Op(op.entry(), op.attrs().to_vec())
 }

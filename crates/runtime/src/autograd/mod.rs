@@ -10,9 +10,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use mxrs_core::{Result, bail, ensure};
 
-pub(crate) use self::backward::differentiate;
-pub use self::backward::{BackwardOptions, backward, gradients};
-pub(crate) use self::custom::{record_copy, record_sparse};
+pub use self::backward::{BackwardOptions, backward, differentiate, gradients};
+pub(crate) use self::custom::{record_copy, record_sparse, watch};
 pub use self::custom::{record_custom, tie};
 pub use self::symbol::graph_of;
 use self::tape::Leaf;

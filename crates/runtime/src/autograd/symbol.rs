@@ -9,7 +9,8 @@ use rustc_hash::FxHashMap;
 use super::tape::{Origin, Source, SourceKey, history};
 use crate::NDArray;
 
-/// Marked variables and other arrays from off the tape become variables, and a CachedOp its whole graph.
+/// Marked variables and other arrays from off the tape become variables, and a CachedOp a node that holds its
+/// graph; or, if that is small, the graph itself.
 pub fn graph_of(array: &NDArray) -> Result<Graph> {
     let head = array.source().ok_or_else(|| Error::new("the array is not in a computational graph"))?;
     let mut writer = Writer::default();
@@ -20,7 +21,14 @@ pub fn graph_of(array: &NDArray) -> Result<Graph> {
         let outputs = match &record.origin {
             Origin::Constant => continue,
             Origin::Op(entry, attrs) => writer.operator(entry, attrs.clone(), inputs)?,
-            Origin::Graph(graph) => writer.inline(graph, inputs),
+            Origin::Graph { graph, is_inlined: true } => writer.inline(graph, inputs),
+            Origin::Graph { graph, .. } => {
+                let op = crate::registry()?
+                    .find("_CachedOp")?
+                    .instantiate(Vec::new())?
+                    .with_subgraphs(vec![graph.clone()])?;
+                writer.push(GraphNode::operator(format!("node_{}", writer.nodes.len()), Arc::new(op), inputs))
+            }
             Origin::View { first, whole, shape } => {
                 let mut apply = |name, attrs: &[(&str, String)], inputs| {
                     let attrs = attrs.iter().map(|(key, text)| (key.to_string(), text.clone())).collect();

@@ -63,7 +63,11 @@ pub(crate) enum Origin {
     /// Nothing: an array from off the tape was an input.
     Constant,
     Op(&'static OpEntry, Vec<(String, String)>),
-    Graph(Arc<Graph>),
+    /// A CachedOp, which stays one node unless it `is_inlined`.
+    Graph {
+        graph: Arc<Graph>,
+        is_inlined: bool,
+    },
     /// The elements from `first` on, of `whole` in all.
     View {
         first: usize,

@@ -16,6 +16,8 @@ const CACHED_NODES: usize = 100_000;
 pub(super) struct Compiled {
     pub graph: Arc<Graph>,
     pub steady: Steady,
+    /// How it appears in the symbol of a tape.
+    pub is_inlined: bool,
     /// What is known of each node's outputs before the inputs are.
     facts: Vec<Vec<Fact>>,
     functions: Cache<Vec<u8>, Arc<Function>>,
@@ -53,6 +55,7 @@ impl Compiled {
     pub(super) fn new(graph: Arc<Graph>, steady: Arc<[bool]>, facts: Vec<Vec<Fact>>) -> Self {
         Self {
             steady: Steady { inputs: steady, cache: Arc::default() },
+            is_inlined: true,
             facts,
             functions: cache_for(&graph),
             graph,
@@ -66,7 +69,8 @@ impl Compiled {
             let function = Function::new(self.graph.lower(&facts, mode)?, devices::backend(context)?);
             Ok(Arc::new(function.with_steady(self.steady.clone())))
         })?;
-        let origin = settings::is_recording().then(|| Origin::Graph(self.graph.clone()));
+        let origin = settings::is_recording()
+            .then(|| Origin::Graph { graph: self.graph.clone(), is_inlined: self.is_inlined });
         Application { function: &function, inputs, scalars: ScalarValues::new(), context }
             .run(outputs, origin)
     }

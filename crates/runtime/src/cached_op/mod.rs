@@ -18,10 +18,9 @@ use crate::sparse::dispatch::{GraphStorage, any_sparse, makes_sparse, storage_ty
 use crate::{NDArray, NodeState, settings};
 
 /// Flags that tune MXNet's own executor, and have no counterpart here.
-const IGNORED_FLAGS: [&str; 8] = [
+const IGNORED_FLAGS: [&str; 7] = [
     "static_alloc",
     "static_shape",
-    "inline_limit",
     "forward_bulk_size",
     "backward_bulk_size",
     "data_indices",
@@ -40,8 +39,13 @@ pub struct CachedOp {
 impl CachedOp {
     pub fn new(graph: Arc<Graph>, flags: &[(&str, &str)]) -> Result<Self> {
         let mut is_parameter = vec![false; graph.inputs(Inputs::All).len()];
+        let mut inline_limit = 2;
         for &(flag, text) in flags {
-            if flag == "param_indices" {
+            if flag == "inline_limit" {
+                let invalid =
+                    || Error::new(format!("CachedOp: inline_limit is '{text}', which is not a count"));
+                inline_limit = usize::parse(text.trim()).ok_or_else(invalid)?;
+            } else if flag == "param_indices" {
                 let invalid =
                     || Error::new(format!("CachedOp: param_indices is '{text}', which names no inputs"));
                 for index in Vec::<usize>::parse(text.trim()).ok_or_else(invalid)? {
@@ -49,12 +53,15 @@ impl CachedOp {
                 }
             } else if !IGNORED_FLAGS.contains(&flag) {
                 bail!(
-                    "CachedOp: there is no flag '{flag}'; the flags are param_indices, {}",
+                    "CachedOp: there is no flag '{flag}'; the flags are param_indices, inline_limit, {}",
                     IGNORED_FLAGS.join(", ")
                 );
             }
         }
-        Ok(Self::with_steady(graph, is_parameter))
+        let is_inlined = graph.nodes.len() - is_parameter.len() <= inline_limit;
+        let mut op = Self::with_steady(graph, is_parameter);
+        op.whole.is_inlined = is_inlined;
+        Ok(op)
     }
 
     /// For a graph that does not say which of its inputs are parameters: those that only feed layers as their

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use mxrs_core::Result;
 use mxrs_graph::{Graph, GraphNode, Port};
 
-use crate::NDArray;
+use crate::{NDArray, autograd, settings};
 
 /// Takes a value's name, its operator's name unless it is a variable, and the value. No lock is held.
 type Callback = dyn Fn(&str, Option<&str>, Arc<NDArray>) + Send + Sync;
@@ -13,8 +14,9 @@ type Callback = dyn Fn(&str, Option<&str>, Arc<NDArray>) + Send + Sync;
 const UNNAMED_INPUT: [&str; 2] = ["Activation", "SoftmaxActivation"];
 
 pub struct Monitor {
-    callback: Box<Callback>,
+    callback: Arc<Callback>,
     shows_inputs: bool,
+    shows_gradients: bool,
 }
 
 impl Monitor {
@@ -22,7 +24,33 @@ impl Monitor {
         callback: impl Fn(&str, Option<&str>, Arc<NDArray>) + Send + Sync + 'static,
         shows_inputs: bool,
     ) -> Self {
-        Self { callback: Box::new(callback), shows_inputs }
+        Self { callback: Arc::new(callback), shows_inputs, shows_gradients: false }
+    }
+
+    pub(crate) fn with_gradients(self) -> Self {
+        Self { shows_gradients: true, ..self }
+    }
+
+    /// What a node must read in place of `arrays`, for its gradients to be shown. `ports` are where they come from.
+    pub(super) fn watch(
+        &self,
+        node: &GraphNode,
+        ports: &[Port],
+        arrays: Vec<Arc<NDArray>>,
+    ) -> Result<Vec<Arc<NDArray>>> {
+        let is_wanted = self.shows_gradients
+            && settings::is_recording()
+            && arrays.iter().any(|array| autograd::needs_gradient(array));
+        let Some(op) = node.op.clone().filter(|_| is_wanted) else { return Ok(arrays) };
+        let read = node.inputs.iter().enumerate().filter(|(input, _)| !op.ports().mutated.contains(input));
+        let positions: Vec<usize> =
+            read.flat_map(|(_, port)| ports.iter().position(|other| other == port)).collect();
+        let (callback, name) = (self.callback.clone(), node.name.clone());
+        autograd::watch(&arrays, move |gradients| {
+            for (number, &position) in positions.iter().enumerate() {
+                callback(&format!("{name}_backward_{number}"), Some(op.name()), gradients[position].detach());
+            }
+        })
     }
 
     pub(super) fn show_inputs<'a>(

@@ -64,7 +64,10 @@ impl Split {
         for piece in &self.pieces {
             let (node, arrays) =
                 (&graph.nodes[piece.node], piece.inputs.iter().map(|port| values[port].clone()));
-            let arrays: Vec<_> = arrays.collect();
+            let arrays = match monitor {
+                Some(monitor) => monitor.watch(node, &piece.inputs, arrays.collect())?,
+                None => arrays.collect(),
+            };
             monitor.inspect(|monitor| monitor.show_inputs(graph, node, |port| &values[port]));
             let results = match (&piece.compiled, &node.op) {
                 (Some(compiled), _) => compiled.invoke(&arrays, None)?,

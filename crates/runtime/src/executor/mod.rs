@@ -5,15 +5,15 @@ mod bind;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use mxrs_core::{Context, DType, Fact, Mode, Prim, Program, Result, TensorType, ensure, lock};
-use mxrs_graph::{Graph, GraphNode, Inputs};
+use mxrs_core::{Context, DType, Error, Fact, Mode, Prim, Program, Result, TensorType, ensure, lock};
+use mxrs_graph::{Function, Graph, GraphNode, Inputs};
 use rustc_hash::FxHashMap;
 
 pub use self::bind::{Reshaping, SimpleBind};
 use crate::autograd::{self, BackwardOptions, GradReq};
 use crate::interpreted::is_interpreted;
 use crate::sparse::dispatch::GraphStorage;
-use crate::{Arrays, CachedOp, Monitor, NDArray, NodeState, settings};
+use crate::{Arrays, CachedOp, Monitor, NDArray, NodeState, devices, settings};
 
 /// The context of each group of nodes (their `ctx_group` attribute), and that of all the others.
 #[derive(Clone)]
@@ -35,6 +35,11 @@ fn is_repeatable(graph: &Graph, facts: &[Vec<Fact>]) -> bool {
     let draws_nothing =
         |program: Program| program.instrs.iter().all(|instr| !matches!(instr.prim, Prim::Random(_)));
     !graph.nodes.iter().any(is_interpreted) && graph.lower(facts, mode).is_ok_and(draws_nothing)
+}
+
+fn merges_duplicates() -> bool {
+    mxrs_core::setting("MXNET_ELIMINATE_COMMON_EXPR", "0 or 1", <bool as mxrs_core::ParamValue>::parse)
+        .unwrap_or(true)
 }
 
 /// The array of one variable, and where its gradient goes.
@@ -93,7 +98,7 @@ impl Executor {
 
     /// The outputs take over the memory of `old_outputs` where it is large enough.
     fn new(
-        graph: Arc<Graph>,
+        mut graph: Arc<Graph>,
         placement: &Placement,
         mut bindings: Vec<Binding>,
         old_outputs: &[Arc<NDArray>],
@@ -111,7 +116,14 @@ impl Executor {
             mark().map_err(|error| graph.nodes[node].blame(error))?;
         }
 
-        let facts = graph.infer_from(&types, graph.blank_facts(), settings::is_numpy_shape())?;
+        let mut facts = graph.infer_from(&types, graph.blank_facts(), settings::is_numpy_shape())?;
+        if merges_duplicates()
+            && let Some(merged) =
+                graph.without_duplicates(&facts, devices::registry()?, settings::is_numpy_shape())?
+        {
+            graph = Arc::new(merged);
+            facts = graph.infer_from(&types, graph.blank_facts(), settings::is_numpy_shape())?;
+        }
         let output_facts: Vec<&Fact> =
             graph.outputs.iter().map(|port| &facts[port.node][port.output]).collect();
         let kinds: Vec<_> = bindings.iter().map(|binding| binding.array.storage_type()).collect();
@@ -162,7 +174,27 @@ impl Executor {
     }
 
     pub fn set_monitor(&self, monitor: Option<Monitor>) {
-        self.op.set_monitor(monitor);
+        self.op.set_monitor(monitor.map(Monitor::with_gradients));
+    }
+
+    /// The size of the outputs, and of what a pass in training keeps for the gradients.
+    pub fn held_bytes(&self) -> usize {
+        let kept = || {
+            let (graph, mode) =
+                (self.graph(), Mode { training: true, numpy_shape: settings::is_numpy_shape() });
+            let types: Vec<_> =
+                self.bindings.iter().flat_map(|binding| binding.array.tensor_type().cloned()).collect();
+            let program =
+                graph.lower(&graph.infer_from(&types, graph.blank_facts(), mode.numpy_shape)?, mode)?;
+            let wanted: Vec<bool> = self.bindings.iter().map(|binding| binding.gradient.is_some()).collect();
+            let derivative = Function::new(program, devices::backend(Context::CPU)?).derivative(&wanted)?;
+            let layouts = derivative.forward().output_layouts().iter().skip(graph.outputs.len());
+            Ok::<usize, Error>(layouts.map(|layout| layout.tensor_type().bytes()).sum())
+        };
+        let outputs: usize =
+            self.outputs().iter().flat_map(|output| output.tensor_type()).map(TensorType::bytes).sum();
+        // A graph with interpreted operators has no one plan to ask.
+        outputs + if self.has_gradients { kept().unwrap_or(0) } else { 0 }
     }
 
     pub fn forward(&self, training: bool) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock, Mutex};
 
-use mxrs_core::{Context, Fact, Op, Result, StorageType, ensure, lock};
+use mxrs_core::{Context, Fact, Op, ParamValue, Result, StorageType, ensure, lock, setting};
 use mxrs_graph::{Graph, Inputs};
 use rustc_hash::FxHashSet;
 
@@ -29,7 +29,7 @@ pub fn warn_of_fallback(op: &Op, inputs: &[Arc<NDArray>]) {
     let mut kinds = storage_types(inputs);
     // A list of any length has few distinct beginnings.
     kinds.truncate(4);
-    let is_on = || !std::env::var(SWITCH).is_ok_and(|text| matches!(text.trim(), "0" | "false" | "False"));
+    let is_on = || setting(SWITCH, "0 or 1", bool::parse).unwrap_or(true);
     if any_sparse(inputs) && is_on() && lock(&WARNED).insert((op.name(), kinds.clone())) {
         let kinds: Vec<String> = kinds.iter().map(StorageType::to_string).collect();
         log::warn!(

@@ -63,7 +63,8 @@ impl SparseCall<'_> {
         seed: &Arc<NDArray>,
         input: usize,
     ) -> Result<Arc<NDArray>> {
-        differentiate(inputs, input, seed, |inputs| self.dense(inputs))
+        let seeds = std::slice::from_ref(seed);
+        Ok(differentiate(inputs, &[input], seeds, |inputs| invoke_dense(self.op, inputs, None))?.remove(0))
     }
 
     pub fn dense_inputs(&self) -> Result<Vec<Arc<NDArray>>> {

@@ -96,6 +96,10 @@ fn build_node(
         return Ok(GraphNode { variable_attrs: attrs, ..GraphNode::variable(file_node.name) });
     }
     let entry = registry.find(file_node.op)?;
+    ensure!(
+        !matches!(entry.name, "_Native" | "_NDArray"),
+        "a NumpyOp or NDArrayOp holds an address in the process that made it, so it cannot be loaded; write it as a CustomOp"
+    );
     let input_attrs = version.upgrade_params(entry.name, &mut attrs);
     // The JSON parser limits nesting, and so this recursion.
     let subgraphs =
