@@ -130,6 +130,12 @@ static void json(const char *folder) {
   FAILS_WITH(MXSymbolCreateFromFile(path, &loaded), "symbol.json");
 }
 
+static void there_is_no_symbolic_gradient(void) {
+  const char *name = "x";
+  SymbolHandle gradient;
+  FAILS_WITH(MXSymbolGrad(small_network(), 1, &name, &gradient), "not implemented");
+}
+
 int main(int argc, char **argv) {
   const char *folder = start(argc, argv);
   listings();
@@ -138,4 +144,5 @@ int main(int argc, char **argv) {
   attributes();
   recomposition();
   json(folder);
+  there_is_no_symbolic_gradient();
 }

@@ -1,6 +1,7 @@
-"""The parts of `make demo` that need no network."""
+"""The examples, as far as they need no network."""
 
 import huggingface_hub.constants
+import mxnet as mx
 import numpy as np
 import pytest
 from PIL import Image
@@ -8,6 +9,7 @@ from PIL import Image
 import digits
 import photo
 import pretrained
+import sparse_embedding
 from libraries import ORIGINAL
 from library import DemoError, require_library
 
@@ -17,6 +19,11 @@ EXIF_ORIENTATION = 0x0112
 def test_digits_are_learnt_saved_and_reloaded(tmp_path, capsys):
     digits.train_save_and_reload(tmp_path)
     assert "gives the same predictions" in capsys.readouterr().out
+
+
+def test_sparse_embeddings_are_learnt_on_two_contexts():
+    errors = sparse_embedding.train([mx.cpu(0), mx.cpu(1)], epochs=3)
+    assert errors[-1] < errors[0] / 2
 
 
 def test_another_library_is_noticed():

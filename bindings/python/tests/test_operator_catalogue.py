@@ -23,6 +23,13 @@ TESTED_ELSEWHERE = {
     "_while_loop",
     "reset_arrays",
     "_contrib_SyncBatchNorm",
+    # In `test_sparse_graphs.py`.
+    *["_contrib_edge_id", "_contrib_dgl_adjacency", "_contrib_dgl_subgraph", "_contrib_dgl_graph_compact"],
+    *["_contrib_dgl_csr_neighbor_uniform_sample", "_contrib_dgl_csr_neighbor_non_uniform_sample"],
+    # In `test_internal_operators.py`.
+    *["_Native", "_NDArray", "_CustomFunction", "_CachedOp", "_CachedOpThreadSafe", "_CrossDeviceCopy"],
+    *["_NoGradient", "_broadcast_backward", "_split_v2_backward", "_npi_hsplit_backward"],
+    *["_contrib_backward_hawkesll", "_contrib_backward_index_copy", "_contrib_backward_quadratic"],
 }
 
 #: Arguments that we describe differently, and that still accept whatever the original does.

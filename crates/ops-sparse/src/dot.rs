@@ -84,7 +84,7 @@ impl Rule for Dot {
         let natural = match (inputs, transposes(op)) {
             ([Dense, Dense], _) => return Ok(asked.filter(|kind| kind.is_sparse())),
             ([Csr, Dense | RowSparse], (true, false)) => RowSparse,
-            ([Dense, Csr], (false, false)) => Csr,
+            ([Dense, Csr], (false, _)) => Csr,
             _ => Dense,
         };
         Ok(asked.or(out).or(Some(natural)))

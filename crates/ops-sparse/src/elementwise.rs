@@ -11,6 +11,8 @@ use crate::{Array, Rules, contents, for_each_of, param};
 enum Support {
     /// Where any input is stored; they all have one format.
     Union,
+    /// Where both inputs are stored; they have one format.
+    Intersection,
     /// Where this input is stored.
     Input(usize),
     Everywhere,
@@ -86,7 +88,7 @@ impl Rule for Elementwise {
     ) -> Result<Option<StorageType>> {
         let support = inputs.iter().any(|kind| kind.is_sparse()).then(|| self.0(op, inputs)).flatten();
         Ok(support.map(|support| match support {
-            Support::Union => inputs[0],
+            Support::Union | Support::Intersection => inputs[0],
             Support::Input(input) => inputs[input],
             Support::Everywhere => Dense,
         }))
@@ -95,6 +97,15 @@ impl Rule for Elementwise {
     fn run(&self, call: &SparseCall<'_>) -> Result<Array> {
         let model = match self.support(call) {
             Support::Input(input) => call.inputs[input].sparse()?,
+            Support::Intersection => {
+                let [first, second] = [call.inputs[0].sparse()?, call.inputs[1].sparse()?];
+                let places = first.places();
+                let shared = places
+                    .iter()
+                    .zip(second.positions_of(&places))
+                    .filter(|&(_, position)| position != kernels::MISSING);
+                first.restricted_to(shared.map(|(&place, _)| place).collect())?
+            }
             Support::Union => match &contents(call.inputs)?[..] {
                 [first, rest @ ..] if rest.iter().all(|other| other.pattern == first.pattern) => {
                     first.clone()
@@ -171,6 +182,7 @@ pub(crate) fn rules() -> Rules {
         ("elemwise_mul", |_, inputs| match inputs {
             [Dense, _] => Some(Support::Input(1)),
             [_, Dense] => Some(Support::Input(0)),
+            [Csr, Csr] => Some(Support::Intersection),
             _ => union(inputs),
         }),
         ("broadcast_mul broadcast_div", |_, inputs| only_if(inputs == [Csr, Dense])),

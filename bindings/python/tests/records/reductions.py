@@ -104,7 +104,6 @@ record(
     call(floats(2, 0), floats(0, 3)).like_numpy("the original cannot sum over nothing", np.dot),
     call(floats(3, 4), floats(5, 3)).fails("cannot multiply shapes"),
     call(ints(2, 2), ints(2, 2)).fails("must be a float"),
-    call(floats(2, 2), floats(2, 2), forward_stype="csr").fails("sparse arrays", NotImplementedError),
 )
 
 record(

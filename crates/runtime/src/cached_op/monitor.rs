@@ -48,7 +48,12 @@ impl Monitor {
         let (callback, name) = (self.callback.clone(), node.name.clone());
         autograd::watch(&arrays, move |gradients| {
             for (number, &position) in positions.iter().enumerate() {
-                callback(&format!("{name}_backward_{number}"), Some(op.name()), gradients[position].detach());
+                let number = if positions.len() == 1 { String::new() } else { number.to_string() };
+                callback(
+                    &format!("{name}_backward_output{number}"),
+                    Some(op.name()),
+                    gradients[position].detach(),
+                );
             }
         })
     }
