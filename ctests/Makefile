@@ -23,7 +23,7 @@ TESTS = $(basename $(wildcard *.c *.cc))
 PROGRAMS = $(foreach headers,ours wheel,$(addprefix $(BUILD)/$(headers)/,$(TESTS)))
 SHARED = $(wildcard *.h) $(shell find ../include -name '*.h') Makefile
 
-.PHONY: test every-function-is-called
+.PHONY: test memcheck every-function-is-called
 test: every-function-is-called
 	@set -e; for program in $(PROGRAMS); do \
 	  echo "$$program on our library"; \
@@ -32,6 +32,18 @@ test: every-function-is-called
 	  echo "$$program on the wheel's"; \
 	  LD_LIBRARY_PATH=$(WHEEL) $$program $(WHEEL)/libmxnet.so $(BUILD); \
 	done
+
+VALGRIND = valgrind --quiet --error-exitcode=99 --leak-check=full --show-leak-kinds=definite \
+  --errors-for-leak-kinds=definite --fair-sched=yes
+
+memcheck: export LD_LIBRARY_PATH = $(dir $(LIBRARY))
+memcheck: $(addprefix $(BUILD)/ours/,$(TESTS) memcheck/overrun)
+	@set -e; for test in $(TESTS); do \
+	  echo "$$test under valgrind"; \
+	  $(VALGRIND) $(BUILD)/ours/$$test $(LIBRARY) $(BUILD); \
+	done
+	@echo "a deliberate overrun must be found"
+	@$(VALGRIND) $(BUILD)/ours/memcheck/overrun $(LIBRARY) $(BUILD) 2>&1 | grep '0 bytes after a block'
 
 every-function-is-called: $(PROGRAMS)
 	@nm -D --undefined-only --format=just-symbols $(PROGRAMS) > $(BUILD)/called

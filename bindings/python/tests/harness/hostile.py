@@ -1,0 +1,192 @@
+"""Hostile calls of an operator, made by spoiling its valid ones.
+
+Everything comes from the library's own description of the operator and from its record, if it has one.
+"""
+
+import random
+import re
+from dataclasses import dataclass, field, replace
+from functools import partial
+from operator import methodcaller
+from typing import Optional
+
+import numpy as np
+
+from . import registry
+from .record import RECORDS
+
+WHOLE = [0, -1, 1, 2, -3, 7, 2**16, 2**31 - 1, -(2**31), 2**32, 2**62, 2**63 - 1, -(2**63), 2**64 - 1]
+REAL = [0, -1, 0.5, 1e-30, 1e10, 1e300, -1e300, "nan", "inf", "-inf"]
+CONTENTS = [0, -1, 9, 2**31, -(2**31), 1e19, np.nan, np.inf, -np.inf]
+DTYPES = ["float16", "float64", "uint8", "int8", "int32", "int64", "bool"]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One call, and what was spoilt in it."""
+
+    arrays: tuple
+    params: dict
+    changes: tuple = ()
+    numpy_shapes: bool = False
+    #: The input whose memory the first output shares, and by how many elements it is shifted.
+    overlap: Optional[tuple] = None
+    #: By position, the inputs that are not dense.
+    storage: dict = field(default_factory=dict)
+
+    def changed(self, change, **fields):
+        return replace(self, changes=(*self.changes, change), **fields)
+
+    def __str__(self):
+        arrays = ", ".join(f"{array.dtype}{list(array.shape)}" for array in self.arrays)
+        return f"{' and '.join(self.changes) or 'unspoilt'}: ({arrays}) {self.params}"
+
+
+def as_tuple(value):
+    if isinstance(value, (tuple, list)) and value:
+        return tuple(value)
+    return (value,) if isinstance(value, (int, float)) else (1, 1)
+
+
+def set_param(name, value, trial):
+    return trial.changed(f"{name}={value}", params=trial.params | {name: value})
+
+
+def change_tuple(name, change, trial):
+    return set_param(name, change(as_tuple(trial.params.get(name))), trial)
+
+
+def tuple_changes(numbers):
+    yield from (lambda _: (), lambda old: old[1:], lambda old: old * 2, lambda old: old * 9)
+    for number in numbers:
+        yield lambda old, number=number: (number,) * len(old)
+        yield lambda old, number=number: (*old[:-1], number)
+
+
+def values_of(kind):
+    """Single values for a parameter, by the text that describes its type."""
+    if kind.startswith("{"):
+        return re.findall(r"\w+", kind[: kind.index("}")])
+    if kind.startswith("boolean"):
+        return [True, False]
+    if kind.startswith(("float", "double")):
+        return [*REAL, 2**63 - 1]
+    return ["", "x", *WHOLE] if kind.startswith("string") else WHOLE
+
+
+def parameter_spoilers(name, kind):
+    if kind.startswith(("Shape", "tuple")):
+        numbers = REAL if "float" in kind or "double" in kind else WHOLE
+        yield from (partial(change_tuple, name, change) for change in tuple_changes(numbers))
+    else:
+        yield from (partial(set_param, name, value) for value in values_of(kind))
+    if "None" in kind:
+        yield partial(set_param, name, None)
+
+
+def with_lengths(array, lengths):
+    """Changes the length of some axes, where the array has them."""
+    shape = list(array.shape)
+    for axis, length in lengths.items():
+        if -array.ndim <= axis < array.ndim:
+            shape[axis] = length
+    if array.ndim < 2 and max(shape, default=0) > 2**20:
+        shape = [0, *shape]
+    return np.resize(array, shape) if array.size and 0 not in shape else np.zeros(shape, array.dtype)
+
+
+def filled(array, value, step):
+    spoilt = array.astype("float64")
+    spoilt.flat[::step] = value
+    with np.errstate(all="ignore"):
+        return spoilt.astype(array.dtype)
+
+
+def array_changes():
+    for lengths in [{0: 0}, {1: 0}, {2: 0}, {-1: 0}, {0: 1}, {1: 1}, {-1: 1}, {0: 11}, {-1: 11}]:
+        yield f"has lengths {lengths}", partial(with_lengths, lengths=lengths)
+    # Nothing to compute, but a loop over one axis would not end soon.
+    for lengths in [{0: 0, -1: 2**31 - 1}, {-1: 0, 0: 2**31 - 1}]:
+        yield f"has lengths {lengths}", partial(with_lengths, lengths=lengths)
+    yield "has no axes", lambda array: np.ones((), array.dtype)
+    yield "is flat", np.ravel
+    yield "has one more axis", lambda array: array[np.newaxis]
+    yield "has one axis fewer", lambda array: np.asarray(array[0]) if array.ndim and len(array) else array
+    yield "has eight more axes", lambda array: array.reshape(array.shape + (1,) * 8)
+    for dtype in DTYPES:
+        yield f"is {dtype}", methodcaller("astype", dtype)
+    for value in CONTENTS:
+        yield f"is all {value}", partial(filled, value=value, step=1)
+        yield f"has some {value}", partial(filled, value=value, step=3)
+
+
+def change_inputs(which, what, change, trial):
+    """`which` is a position, or None for all."""
+    with np.errstate(all="ignore"):
+        arrays = tuple(change(x) if which in (None, at) else x for at, x in enumerate(trial.arrays))
+    return trial.changed(f"{'every input' if which is None else f'input {which}'} {what}", arrays=arrays)
+
+
+def store_inputs(which, storage, trial):
+    positions = range(len(trial.arrays)) if which is None else [which]
+    return trial.changed(f"{list(positions)} are {storage}", storage=dict.fromkeys(positions, storage))
+
+
+def overlap_output(position, shift, trial):
+    return trial.changed(f"the output is {shift} past input {position}", overlap=(position, shift))
+
+
+def input_spoilers(count):
+    yield lambda trial: trial.changed("the last input is missing", arrays=trial.arrays[:-1])
+    yield lambda trial: trial.changed("there are no inputs", arrays=())
+    yield lambda trial: trial.changed("the inputs come twice", arrays=trial.arrays * 2)
+    yield lambda trial: trial.changed("the inputs are reversed", arrays=trial.arrays[::-1])
+    yield lambda trial: trial.changed("the other shape mode", numpy_shapes=not trial.numpy_shapes)
+    for which in [*range(count), *[None] * (count > 1)]:
+        yield from (partial(change_inputs, which, what, change) for what, change in array_changes())
+        yield from (partial(store_inputs, which, storage) for storage in ("row_sparse", "csr"))
+    yield from (partial(overlap_output, position, shift) for position in range(count) for shift in (0, 1))
+
+
+def guessed_calls(arguments):
+    """For an operator without a record. Those that are not valid are hostile already."""
+    tensors = [kind for _, kind in arguments if kind.startswith(registry.TENSORS)]
+    required = {
+        name: (2, 2) if kind.startswith(("Shape", "tuple")) else values_of(kind)[0] if kind[0] == "{" else 1
+        for name, kind in arguments
+        if kind.endswith("required")
+    }
+    for count in {len(tensors), min(len(tensors), 1)}:
+        for first, rest in [((3,), (3,)), ((3, 3), (3,)), ((3, 3), (3, 3)), ((4, 4, 3), (3,))]:
+            yield Trial(tuple(np.ones(rest if at else first, "float32") for at in range(count)), required)
+
+
+def starting_points(operator, arguments):
+    valid = [call for call in RECORDS.get(operator, []) if call.failure is None]
+    # Large inputs only cost time.
+    small = [call for call in valid if all(np.prod(x.shape) <= 2000 for x in call.inputs)] or valid[:1]
+    recorded = [Trial(tuple(call.arrays()), call.params, numpy_shapes=call.needs_numpy_shapes) for call in small]
+    return recorded or list(guessed_calls(arguments))
+
+
+def trials(operator, rounds):
+    """Functions that make trials. Each round applies every spoiler to some valid call; odd rounds add another."""
+    _, arguments, _ = registry.describe(operator)
+    starts = starting_points(operator, arguments)
+    spoilers = list(input_spoilers(min(5, max(len(start.arrays) for start in starts))))
+    for name, kind in arguments:
+        if not kind.startswith(registry.TENSORS):
+            spoilers += parameter_spoilers(name, kind)
+
+    def spoil(trial, chosen):
+        for spoiler in chosen:
+            trial = spoiler(trial)
+        return trial
+
+    rng = random.Random(operator)
+    made = []
+    for number in range(rounds):
+        for spoiler in spoilers:
+            others = [rng.choice(spoilers)] * (number % 2)
+            made.append(partial(spoil, rng.choice(starts), [*others, spoiler]))
+    return made
