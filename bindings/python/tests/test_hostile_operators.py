@@ -3,7 +3,6 @@
 `SWEEP_ROUNDS` says how many times each way of spoiling a call is tried.
 """
 
-import contextlib
 import ctypes
 import os
 import signal
@@ -17,22 +16,11 @@ import records  # noqa: F401 (declares the calls to spoil)
 from harness import registry
 from harness.hostile import trials
 from harness.running import SEED, as_list
-from harness.surviving import faults_of
+from harness.surviving import faults_of, refusal_allowed
 from libraries import OURS, Process
 
 ROUNDS = int(os.environ.get("SWEEP_ROUNDS", "1"))
 BUILT = sorted({registry.describe(name)[0] for name in registry.names() if registry.is_built(name)})
-REFUSALS = (mx.MXNetError, ValueError, TypeError, IndexError, NotImplementedError)
-
-
-@contextlib.contextmanager
-def refusal_allowed():
-    try:
-        yield
-    except mx.error.InternalError:
-        raise
-    except REFUSALS:
-        pass
 
 
 def to_ndarray(values, storage=None):

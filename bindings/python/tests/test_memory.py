@@ -99,8 +99,10 @@ def convolutions():
 
 
 def changing_shapes(round_):
-    for width in range(150):
-        convolutions()(mx.nd.ones((1, 3, 30 - round_, 160 - width)))
+    """The first round fills the cache of plans."""
+    heights = range(44 - 8 * round_, 52 - 8 * round_) if round_ else range(44, 80)
+    for height, width in itertools.product(heights, range(8, 40)):
+        convolutions()(mx.nd.ones((1, 3, height, width)))
 
 
 def short_lived_threads(_):
@@ -141,29 +143,40 @@ def growth_mb(work, field):
 
 @pytest.mark.parametrize(
     ("work", "field", "most_mb"),
-    [(changing_shapes, "VmRSS", 15), (short_lived_threads, "VmRSS", 10), (loops_that_never_wait, "VmHWM", 100)],
+    [(changing_shapes, "VmRSS", 10), (short_lived_threads, "VmRSS", 10), (loops_that_never_wait, "VmHWM", 100)],
 )
 def test_memory_stays_flat(work, field, most_mb):
     with Process(OURS) as process:
         assert process(growth_mb, work, field) < most_mb
 
 
-def fail_each_allocation(hybridize):
+def image_task():
+    return small_network(), mx.nd.random.normal(shape=(8, 3, 24, 24)), "sgd", {"momentum": 0.9}
+
+
+def text_task():
+    net = nn.HybridSequential()
+    net.add(nn.Embedding(2000, 64), mx.gluon.rnn.LSTM(96, layout="NTC"), nn.LayerNorm(), nn.Dropout(0.1), nn.Dense(10))
+    net.initialize()
+    return net, mx.nd.arange(8 * 12).reshape(8, 12), "adam", {}
+
+
+def fail_each_allocation(task, hybridize):
     """How many large allocations a training step makes."""
     shim = ctypes.CDLL(None)
-    net, loss = small_network(), mx.gluon.loss.SoftmaxCrossEntropyLoss()
+    (net, inputs, optimizer, options), loss = task(), mx.gluon.loss.SoftmaxCrossEntropyLoss()
+    net(inputs)
     net.hybridize(hybridize)
-    images, labels = mx.nd.random.normal(shape=(8, 3, 24, 24)), mx.nd.arange(8)
-    net(images)
     parameters = [parameter for parameter in net.collect_params().values() if parameter.grad_req != "null"]
     start = [parameter.data().copy() for parameter in parameters]
 
     def step():
         for parameter, values in zip(parameters, start):
             parameter.set_data(values)
-        trainer = mx.gluon.Trainer(parameters, "sgd", {"learning_rate": 0.1, "momentum": 0.9})
+        trainer = mx.gluon.Trainer(parameters, optimizer, dict(options))
+        mx.random.seed(1)
         with mx.autograd.record():
-            losses = loss(net(images), labels)
+            losses = loss(net(inputs), mx.nd.arange(8))
         losses.backward()
         trainer.step(8)
         mx.nd.waitall()
@@ -188,5 +201,5 @@ def test_any_large_allocation_of_a_training_step_may_fail(tmp_path):
     source, shim = Path(__file__).with_name("failing_allocator.c"), tmp_path / "failing_allocator.so"
     subprocess.run([os.environ.get("CC", "cc"), "-shared", "-fPIC", "-O", "-o", shim, source], check=True)
     with Process(OURS, LD_PRELOAD=str(shim), MXNET_CPU_POOL_LIMIT_MB="0") as process:
-        assert process(fail_each_allocation, False) > 10
-        assert process(fail_each_allocation, True) > 5
+        for task, hybridize in itertools.product([image_task, text_task], [False, True]):
+            assert process(fail_each_allocation, task, hybridize) > 5

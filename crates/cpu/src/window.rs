@@ -1,5 +1,6 @@
 //! The geometry of a window that slides over channels-last images.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use mxrs_core::{Error, Layout, Result, Window};
@@ -142,30 +143,48 @@ impl Axis {
         let (stride, tap_step) = (self.stride as i128, self.stride / common);
         // Where in `x` a tap of the first window falls.
         let reach = |tap: usize| tap as i128 * self.dilation as i128 - self.padding as i128;
-        let mut last_taps = vec![None; self.stride.min(self.x_len)];
-        for tap in (0..self.size).rev().take(tap_step) {
-            if let Some(last_tap) = last_taps.get_mut(reach(tap).rem_euclid(stride) as usize) {
-                *last_tap = Some(tap);
-            }
-        }
-        let mut stretches = Vec::new();
-        for (phase, last_tap) in last_taps.into_iter().enumerate() {
-            let count = (self.x_len - phase).div_ceil(self.stride);
+        let phases = self.stride.min(self.x_len);
+        let last_taps =
+            (0..self.size).rev().take(tap_step).map(|tap| (reach(tap).rem_euclid(stride) as usize, tap));
+        let last_taps: BTreeMap<usize, usize> = last_taps.filter(|&(phase, _)| phase < phases).collect();
+        let (mut stretches, mut next_phase) = (Vec::new(), 0);
+        for (phase, last_tap) in last_taps {
+            self.add_unreached(next_phase..phase, &mut stretches);
+            next_phase = phase + 1;
             let sweep = Sweep {
-                outputs: Series { first: phase, step: self.stride as isize, count },
+                outputs: self.positions_in_phase(phase),
                 taps: Series {
-                    first: last_tap.unwrap_or(0),
+                    first: last_tap,
                     step: (tap_step as isize).wrapping_neg(),
-                    count: last_tap.map_or(0, |last| last / tap_step + 1),
+                    count: last_tap / tap_step + 1,
                 },
-                input: last_tap.map_or(0, |last| (phase as i128 - reach(last)) / stride),
+                input: (phase as i128 - reach(last_tap)) / stride,
                 input_per_output: 1,
                 input_per_tap: (self.dilation / common) as i128,
                 input_len: self.y_len as i128,
             };
             sweep.cut_by_output(&mut stretches);
         }
+        self.add_unreached(next_phase..phases, &mut stretches);
         stretches
+    }
+
+    fn positions_in_phase(&self, phase: usize) -> Series {
+        let count = (self.x_len - phase).div_ceil(self.stride);
+        Series { first: phase, step: if count > 1 { self.stride as isize } else { 0 }, count }
+    }
+
+    /// Phases that no tap reaches: a stretch for each phase, or one for each stride if that makes fewer.
+    fn add_unreached(&self, phases: Range<usize>, stretches: &mut Vec<Stretch>) {
+        let taps = Series { first: 0, step: 0, count: 0 };
+        let unreached = |outputs| Stretch { outputs, taps, input: 0, input_per_output: 0, input_per_tap: 0 };
+        let starts = (phases.start..self.x_len).step_by(self.stride);
+        if phases.len() <= starts.len() {
+            stretches.extend(phases.map(|phase| unreached(self.positions_in_phase(phase))));
+        } else {
+            let run = |first| Series { first, step: 1, count: phases.len().min(self.x_len - first) };
+            stretches.extend(starts.map(run).map(unreached));
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 Everything comes from the library's own description of the operator and from its record, if it has one.
 """
 
+import math
 import random
 import re
 from dataclasses import dataclass, field, replace
@@ -90,7 +91,7 @@ def with_lengths(array, lengths):
     for axis, length in lengths.items():
         if -array.ndim <= axis < array.ndim:
             shape[axis] = length
-    if array.ndim < 2 and max(shape, default=0) > 2**20:
+    if math.prod(shape) > 2**20:
         shape = [0, *shape]
     return np.resize(array, shape) if array.size and 0 not in shape else np.zeros(shape, array.dtype)
 
@@ -164,7 +165,7 @@ def guessed_calls(arguments):
 def starting_points(operator, arguments):
     valid = [call for call in RECORDS.get(operator, []) if call.failure is None]
     # Large inputs only cost time.
-    small = [call for call in valid if all(np.prod(x.shape) <= 2000 for x in call.inputs)] or valid[:1]
+    small = [call for call in valid if all(math.prod(x.shape) <= 2000 for x in call.inputs)] or valid[:1]
     recorded = [Trial(tuple(call.arrays()), call.params, numpy_shapes=call.needs_numpy_shapes) for call in small]
     return recorded or list(guessed_calls(arguments))
 

@@ -1,5 +1,6 @@
 """Running many attempts that might each crash or hang, and learning which did."""
 
+import contextlib
 import mmap
 import os
 import pickle
@@ -9,12 +10,26 @@ import struct
 import tempfile
 import traceback
 
+import mxnet as mx
+
 #: Processor time, so that a busy machine does not make a hang. A wait that burns none has the longer limit.
 BUSY_SECONDS = float(os.environ.get("SWEEP_PATIENCE", "10"))
 IDLE_SECONDS = round(6 * BUSY_SECONDS)
 #: An allocation without bound must fail here, and not exhaust the machine.
 ADDRESS_SPACE = 4 << 30
 ENOUGH_FAULTS = 10
+REFUSALS = (mx.MXNetError, ValueError, TypeError, IndexError, NotImplementedError)
+
+
+@contextlib.contextmanager
+def refusal_allowed():
+    """A panic, which the library reports as an internal error, is no refusal."""
+    try:
+        yield
+    except mx.error.InternalError:
+        raise
+    except REFUSALS:
+        pass
 
 
 def _work(attempts, first, progress, findings):

@@ -38,6 +38,18 @@ impl Limits {
     }
 }
 
+/// The memory and the swap of the whole machine.
+pub(super) fn machine_memory() -> usize {
+    let [memory, swap] = ["MemTotal:", "SwapTotal:"].map(|field| memory_info(Path::new("/"), field));
+    memory.unwrap_or(usize::MAX).saturating_add(swap.unwrap_or(0))
+}
+
+fn memory_info(root: &Path, field: &str) -> Option<usize> {
+    let text = fs::read_to_string(root.join("proc/meminfo")).ok()?;
+    let kilobytes = text.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"))?;
+    kilobytes.trim().parse::<usize>().ok()?.checked_mul(1024)
+}
+
 /// A pool would hide overruns and late uses from it.
 fn is_under_valgrind() -> bool {
     std::env::var("LD_PRELOAD").is_ok_and(|libraries| libraries.contains("vgpreload_memcheck"))
@@ -62,10 +74,7 @@ fn container_limit(root: &Path) -> Option<usize> {
             .map(|at| root.join(mount).join(at).join(file));
         files.filter_map(|file| number(&fs::read_to_string(file).ok()?)).min()
     });
-    let memory = fs::read_to_string(root.join("proc/meminfo")).unwrap_or_default();
-    let swap_kb =
-        memory.lines().find_map(|line| number(line.strip_prefix("SwapTotal:")?.strip_suffix("kB")?));
-    Some(limits.min()?.saturating_add(swap_kb.unwrap_or(0).saturating_mul(1024)))
+    Some(limits.min()?.saturating_add(memory_info(root, "SwapTotal:").unwrap_or(0)))
 }
 
 #[cfg(test)]

@@ -53,6 +53,11 @@ impl Storage {
         Ok(Self::new(block.start(), len, Owner::Pool(Some(block))))
     }
 
+    /// Fails if there could never be room for `len` bytes. It spares preparing work that cannot run.
+    pub fn check_possible(len: usize) -> Result<()> {
+        pool::check_possible(len)
+    }
+
     /// Memory that someone else owns, and may write at any time.
     ///
     /// # Safety

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::{LazyLock, Mutex, OnceLock};
 
 use super::block::{Block, HUGE_PAGE, trim_heap};
-use super::limits::Limits;
+use super::limits::{Limits, machine_memory};
 use crate::{Error, Result, lock};
 
 /// Smaller blocks are left to the system allocator.
@@ -45,6 +45,12 @@ pub fn release_stale_memory() -> bool {
         trim_heap();
     }
     is_any_left
+}
+
+/// Fails for a size that no allocation could ever have.
+pub(super) fn check_possible(len: usize) -> Result<()> {
+    static LARGEST: LazyLock<usize> = LazyLock::new(|| machine_memory().min(lock(&POOL).limits.total));
+    if len <= *LARGEST { Ok(()) } else { Err(lock(&POOL).refusal(len)) }
 }
 
 pub(super) fn take(len: usize) -> Result<Block> {

@@ -113,6 +113,11 @@ impl Plan {
             steps.len(),
             steps.iter().map(|step| format!("\n{step}")).collect::<String>()
         );
+        // Compiling for an absurd size can itself take for ever.
+        let result_bytes = schedule.result_layouts.iter().map(Layout::bytes_reached);
+        result_bytes
+            .chain(schedule.temporary_bytes.iter().copied())
+            .try_for_each(mxrs_core::Storage::check_possible)?;
         let mut derived = steady::Deriver::new(&program, backend, options.steady);
         Ok(Self {
             backend,
