@@ -26,7 +26,12 @@ def fuzz_here(folder: Path, name: str, seconds: int) -> None:
     corpus.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(parsers[name].seeds()):
         (corpus / f"seed-{number}").write_bytes(seed)
-    options = [f"-max_total_time={seconds}", f"-artifact_prefix={folder}/{name}-", "-timeout=30", "-max_len=4096"]
+    options = [
+        f"-max_total_time={seconds}",
+        f"-artifact_prefix={folder}/{name}-",
+        "-timeout=30",
+        "-max_len=4096",
+    ]
     atheris.Setup([sys.argv[0], *options, str(corpus)], parsers[name])
     atheris.Fuzz()
 
@@ -45,7 +50,12 @@ def fuzz(folder: Path, name: str, seconds: int) -> bool:
     lines = log.read_text(errors="replace").splitlines()
     summary = [line for line in lines if "DONE" in line and "cov:" in line]
     is_clean = run.returncode == 0 and bool(summary)
-    print(f"{name}:", *(summary if is_clean else ["FAILED", *lines[-30:]]), sep=" " if is_clean else "\n", flush=True)
+    print(
+        f"{name}:",
+        *(summary if is_clean else ["FAILED", *lines[-30:]]),
+        sep=" " if is_clean else "\n",
+        flush=True,
+    )
     return is_clean
 
 

@@ -143,7 +143,9 @@ def forks():
 def short_lived_threads():
     def step(number):
         results = []
-        thread = threading.Thread(target=lambda: results.append(mx.nd.ones(1 + number % 5000).sum().asscalar()))
+        thread = threading.Thread(
+            target=lambda: results.append(mx.nd.ones(1 + number % 5000).sum().asscalar())
+        )
         thread.start()
         thread.join()
         assert results == [1 + number % 5000]
@@ -152,7 +154,15 @@ def short_lived_threads():
 
 
 #: How many threads run each job.
-JOBS = {inference: 3, training: 1, crossed_copies: 2, store_traffic: 1, errors: 1, forks: 1, short_lived_threads: 1}
+JOBS = {
+    inference: 3,
+    training: 1,
+    crossed_copies: 2,
+    store_traffic: 1,
+    errors: 1,
+    forks: 1,
+    short_lived_threads: 1,
+}
 
 
 def resident_mb():
@@ -190,7 +200,9 @@ def soak(seconds):
         faulthandler.dump_traceback_later(seconds / 100 + 2 * STALL_SECONDS, exit=True)
         time.sleep(seconds / 100)
         samples.append(resident_mb())
-        if stalled := [name for name, last in list(progress.items()) if time.monotonic() - last > STALL_SECONDS]:
+        if stalled := [
+            name for name, last in list(progress.items()) if time.monotonic() - last > STALL_SECONDS
+        ]:
             faulthandler.dump_traceback()
             fail(f"no progress in {stalled}")
     done.set()

@@ -95,7 +95,10 @@ KINDS = {
     "NDArrayHandle": (lambda: taken_from(mx.nd.ones(1)), "MXNDArrayFree"),
     "SymbolHandle": (new_symbol, "MXSymbolFree"),
     "CachedOpHandle": (lambda: made_by("MXCreateCachedOp", ctypes.c_void_p(new_symbol())), "MXFreeCachedOp"),
-    "ExecutorHandle": (lambda: taken_from(mx.sym.load_json(GRAPH).simple_bind(mx.cpu(), x=(1,))), "MXExecutorFree"),
+    "ExecutorHandle": (
+        lambda: taken_from(mx.sym.load_json(GRAPH).simple_bind(mx.cpu(), x=(1,))),
+        "MXExecutorFree",
+    ),
     "KVStoreHandle": (new_store, "MXKVStoreFree"),
     "AtomicSymbolCreator": (lambda: registry.handle("relu").value, None),
     "OpHandle": (lambda: registry.handle("relu").value, None),
@@ -109,7 +112,9 @@ KINDS = {
 
 def maker_and_freer(kind, function):
     if kind == "RecordIOHandle":
-        return partial(new_records, function), f"MXRecordIO{'Reader' if 'Reader' in function else 'Writer'}Free"
+        return partial(
+            new_records, function
+        ), f"MXRecordIO{'Reader' if 'Reader' in function else 'Writer'}Free"
     return KINDS.get(kind, (lambda: None, None))
 
 
@@ -138,7 +143,7 @@ class Parameter:
         if self.type == "char" and self.depth < 3:
             text = GRAPH.encode() if "json" in self.name else b"write" if "req_types" in self.name else b"x"
             return texts(text) if self.depth == 2 else text
-        if self.depth == 1 and "int" in self.type or self.type in ("dim_t", "ContextHandle"):
+        if (self.depth == 1 and "int" in self.type) or self.type in ("dim_t", "ContextHandle"):
             item = ctypes.c_int64 if self.type in ("int64_t", "dim_t") else ctypes.c_int
             is_offsets = re.search("starts|idx|ind_?ptr", self.name)
             is_count = self.name in ("num_outputs", "pool_len")
@@ -226,4 +231,9 @@ def test_hostile_arguments(function, fresh, tmp_path):
 def test_the_sweep_knows_every_function_that_returns_a_code():
     exported = set(re.findall(rb"\0((?:MX|NN)[A-Z][a-zA-Z]*[a-z]\w*)(?=\0)", OURS.read_bytes()))
     exported = {name.decode() for name in exported if hasattr(_LIB, name.decode())}
-    assert exported - PROTOTYPES.keys() == {"MXGetLastError", "NNGetLastError", "NNAPISetLastError", "MXTVMBridge"}
+    assert exported - PROTOTYPES.keys() == {
+        "MXGetLastError",
+        "NNGetLastError",
+        "NNAPISetLastError",
+        "MXTVMBridge",
+    }

@@ -52,7 +52,7 @@ def infer_as_symbol(operator, trial):
     """With the first input's shape alone, inference must work the others out from the parameters."""
     variables = [mx.sym.var(f"in{at}") for at in range(len(trial.arrays))]
     symbol = registry.compose_by_position(operator, variables, trial.params, "op")
-    symbol.infer_shape_partial(**{"in0": values.shape for values in trial.arrays[:1]})
+    symbol.infer_shape_partial(**({"in0": trial.arrays[0].shape} if variables else {}))
 
 
 def overlap_input(operator, trial):
@@ -93,8 +93,10 @@ def sweep(operator, rounds):
 
 @pytest.fixture(scope="module")
 def confined():
-    """A process in which a huge result is refused before it takes long to fill, and no peer is long awaited."""
-    with Process(OURS, MXNET_CPU_MEMORY_LIMIT_MB="24", MXNET_WAIT_TIMEOUT="0.02", OMP_NUM_THREADS="1") as process:
+    """A process that refuses a result too large to fill quickly, and does not wait long for peers."""
+    with Process(
+        OURS, MXNET_CPU_MEMORY_LIMIT_MB="24", MXNET_WAIT_TIMEOUT="0.02", OMP_NUM_THREADS="1"
+    ) as process:
         yield process
 
 

@@ -84,7 +84,9 @@ def test_the_limit_on_memory_is_an_error_and_not_a_kill():
 
 def small_network():
     net = nn.HybridSequential()
-    net.add(nn.Conv2D(32, 3, padding=1), nn.BatchNorm(), nn.Activation("relu"), nn.Conv2D(32, 3), nn.MaxPool2D())
+    net.add(
+        nn.Conv2D(32, 3, padding=1), nn.BatchNorm(), nn.Activation("relu"), nn.Conv2D(32, 3), nn.MaxPool2D()
+    )
     net.add(nn.Dense(64, activation="relu"), nn.Dense(10))
     mx.random.seed(1)
     net.initialize(mx.init.Xavier())
@@ -143,7 +145,11 @@ def growth_mb(work, field):
 
 @pytest.mark.parametrize(
     ("work", "field", "most_mb"),
-    [(changing_shapes, "VmRSS", 10), (short_lived_threads, "VmRSS", 10), (loops_that_never_wait, "VmHWM", 100)],
+    [
+        (changing_shapes, "VmRSS", 10),
+        (short_lived_threads, "VmRSS", 10),
+        (loops_that_never_wait, "VmHWM", 100),
+    ],
 )
 def test_memory_stays_flat(work, field, most_mb):
     with Process(OURS) as process:
@@ -156,7 +162,13 @@ def image_task():
 
 def text_task():
     net = nn.HybridSequential()
-    net.add(nn.Embedding(2000, 64), mx.gluon.rnn.LSTM(96, layout="NTC"), nn.LayerNorm(), nn.Dropout(0.1), nn.Dense(10))
+    net.add(
+        nn.Embedding(2000, 64),
+        mx.gluon.rnn.LSTM(96, layout="NTC"),
+        nn.LayerNorm(),
+        nn.Dropout(0.1),
+        nn.Dense(10),
+    )
     net.initialize()
     return net, mx.nd.arange(8 * 12).reshape(8, 12), "adam", {}
 

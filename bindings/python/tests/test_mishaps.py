@@ -148,7 +148,13 @@ def test_maxima_pass_a_nan_on():
 def test_a_stride_far_beyond_the_window_leaves_only_bias_between():
     x, stride = mx.nd.array([[[[1, 2], [3, 4]]]]), 1500
     y = mx.nd.Deconvolution(
-        x, mx.nd.ones((1, 1, 1, 1)), mx.nd.ones(1), kernel=(1, 1), stride=(stride,) * 2, num_filter=1, no_bias=False
+        x,
+        mx.nd.ones((1, 1, 1, 1)),
+        mx.nd.ones(1),
+        kernel=(1, 1),
+        stride=(stride,) * 2,
+        num_filter=1,
+        no_bias=False,
     )
     wanted = np.ones((1, 1, stride + 1, stride + 1))
     wanted[..., ::stride, ::stride] += x.asnumpy()

@@ -1,4 +1,4 @@
-"""Waits that cannot end explain themselves, and `MXNET_ENGINE_TYPE`. Each test is a script in a process of its own."""
+"""Waits that cannot end explain themselves, and `MXNET_ENGINE_TYPE`. Each test runs a script."""
 
 import os
 import re

@@ -166,12 +166,14 @@ def starting_points(operator, arguments):
     valid = [call for call in RECORDS.get(operator, []) if call.failure is None]
     # Large inputs only cost time.
     small = [call for call in valid if all(math.prod(x.shape) <= 2000 for x in call.inputs)] or valid[:1]
-    recorded = [Trial(tuple(call.arrays()), call.params, numpy_shapes=call.needs_numpy_shapes) for call in small]
+    recorded = [
+        Trial(tuple(call.arrays()), call.params, numpy_shapes=call.needs_numpy_shapes) for call in small
+    ]
     return recorded or list(guessed_calls(arguments))
 
 
 def trials(operator, rounds):
-    """Functions that make trials. Each round applies every spoiler to some valid call; odd rounds add another."""
+    """Functions that make trials. A round applies each spoiler to a valid call; odd rounds add another."""
     _, arguments, _ = registry.describe(operator)
     starts = starting_points(operator, arguments)
     spoilers = list(input_spoilers(min(5, max(len(start.arrays) for start in starts))))

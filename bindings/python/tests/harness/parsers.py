@@ -49,7 +49,9 @@ def read_parameters(data):
     name, *lines = data.split(b"\n")
     operator = ctypes.c_void_p()
     check_call(_LIB.NNGetOpHandle(name, ctypes.byref(operator)))
-    keys, values = ((ctypes.c_char_p * len(lines))(*[line.partition(b"=")[at] for line in lines]) for at in (0, 2))
+    keys, values = (
+        (ctypes.c_char_p * len(lines))(*[line.partition(b"=")[at] for line in lines]) for at in (0, 2)
+    )
     symbol_from(_LIB.MXSymbolCreateAtomicSymbol, operator, len(lines), keys, values)
 
 
@@ -57,10 +59,14 @@ def read_parameters(data):
 def parameter_seeds():
     from records import RECORDS
 
-    calls = [max((x for x in calls if not x.failure), key=lambda x: len(x.params)) for calls in RECORDS.values()]
+    calls = [
+        max((x for x in calls if not x.failure), key=lambda x: len(x.params)) for calls in RECORDS.values()
+    ]
     texts = ["\n".join([x.operator, *(f"{key}={value}" for key, value in x.params.items())]) for x in calls]
     # The frontend adds the number of inputs.
-    return [text.encode() for text, x in zip(texts, calls) if x.params and not registry.describe(x.operator)[2]]
+    return [
+        text.encode() for text, x in zip(texts, calls) if x.params and not registry.describe(x.operator)[2]
+    ]
 
 
 def read_arrays(data):
@@ -68,7 +74,9 @@ def read_arrays(data):
     handles = ctypes.POINTER(ctypes.c_void_p)()
     results = map(ctypes.byref, (count, handles, ctypes.c_uint(), names))
     check_call(_LIB.MXNDArrayLoadFromBuffer(data, ctypes.c_size_t(len(data)), *results))
-    for array in [mx.nd.sparse._ndarray_cls(ctypes.c_void_p(handle), stype=0) for handle in handles[: count.value]]:
+    for array in [
+        mx.nd.sparse._ndarray_cls(ctypes.c_void_p(handle), stype=0) for handle in handles[: count.value]
+    ]:
         # A sparse array's structure is first trusted when it is used.
         mx.nd.op.sum(array).wait_to_read()
 
@@ -99,7 +107,9 @@ def read_symbol(data):
         raise AssertionError("what was written cannot be read") from error
     assert again == written, "writing and reading changed the symbol"
     results = [ctypes.byref(ctypes.c_void_p()) for _ in range(10)]
-    check_call(_LIB.MXSymbolInferShapePartialEx64(symbol.handle, 0, None, (ctypes.c_int64 * 1)(), None, *results))
+    check_call(
+        _LIB.MXSymbolInferShapePartialEx64(symbol.handle, 0, None, (ctypes.c_int64 * 1)(), None, *results)
+    )
 
 
 def symbol_seeds():
@@ -109,7 +119,8 @@ def symbol_seeds():
     net = mx.sym.SoftmaxOutput(mx.sym.FullyConnected(mx.sym.concat(*parts).reshape((0, -1)), num_hidden=3))
     loop, _ = mx.sym.contrib.foreach(lambda row, state: (row + state, state * 2), x, mx.sym.var("state"))
     versionless = b"""{"nodes": [{"op": "null", "name": "x", "inputs": [], "attr": {"lr_mult": "2"}},
-        {"op": "argmax", "name": "y", "param": {"axis": "-1"}, "inputs": [[0, 0]]}], "arg_nodes": [0], "heads": [[1, 0]]}"""
+        {"op": "argmax", "name": "y", "param": {"axis": "-1"}, "inputs": [[0, 0]]}],
+        "arg_nodes": [0], "heads": [[1, 0]]}"""
     return [b"".join(text.split()) for text in (json_of(net), json_of(loop), json_of(x + 1), versionless)]
 
 
@@ -150,7 +161,9 @@ def read_image(data):
 
 
 def read_image_records(data):
-    exhaust(mx.io.ImageRecordIter(path_imgrec=in_file(data), data_shape=(3, 4, 4), batch_size=2, verbose=False))
+    exhaust(
+        mx.io.ImageRecordIter(path_imgrec=in_file(data), data_shape=(3, 4, 4), batch_size=2, verbose=False)
+    )
 
 
 def image_seeds():
@@ -175,7 +188,9 @@ PARSERS = {
     "symbol": Parser(read_symbol, symbol_seeds),
     "recordio": Parser(read_records, record_seeds),
     "csv": Parser(read_csv, lambda: [b"7,2.5\n-3,4e1\n", b"\xef\xbb\xbf 7 , 2.5\r\n\r\n-3,.5\r\n1,2"]),
-    "libsvm": Parser(read_libsvm, lambda: [b"3 0:1.5 2:4\n-1 1:2\n", b"# note\n+3\t0:1e3 4:4 # row\r\n0\n1 3:1"]),
+    "libsvm": Parser(
+        read_libsvm, lambda: [b"3 0:1.5 2:4\n-1 1:2\n", b"# note\n+3\t0:1e3 4:4 # row\r\n0\n1 3:1"]
+    ),
     "image": Parser(read_image, image_seeds),
     "image_records": Parser(read_image_records, image_record_seeds),
 }

@@ -42,12 +42,14 @@ def _work(attempts, first, progress, findings):
         try:
             attempts[index]()
         except Exception as error:
-            pickle.dump((index, "".join(traceback.format_exception_only(type(error), error)).strip()), findings)
+            pickle.dump(
+                (index, "".join(traceback.format_exception_only(type(error), error)).strip()), findings
+            )
             findings.flush()
 
 
 def faults_of(attempts):
-    """Calls each function in a forked child, and gives the position and the fault of those that did not return."""
+    """Calls each function in a forked child, and gives the position and fault of those that failed."""
     progress, faults, first = mmap.mmap(-1, 8), [], 0
     while first < len(attempts) and len(faults) < ENOUGH_FAULTS:
         with tempfile.TemporaryFile() as findings:
@@ -65,6 +67,8 @@ def faults_of(attempts):
         if code == 0:
             break
         (last,) = struct.unpack("q", progress)
-        faults.append((last, "a hang" if -code in (signal.SIGPROF, signal.SIGALRM) else f"a crash with status {code}"))
+        faults.append(
+            (last, "a hang" if -code in (signal.SIGPROF, signal.SIGALRM) else f"a crash with status {code}")
+        )
         first = last + 1
     return faults[:ENOUGH_FAULTS]
