@@ -1,4 +1,4 @@
-use mxrs_core::{DType, ErrorKind, Result};
+use mxrs_core::{DType, Result};
 
 use super::*;
 
@@ -110,6 +110,6 @@ fn damage_is_named() {
     for (record, cause) in damaged {
         assert!(refusal(record).message().contains(cause), "{}", refusal(record));
     }
-    assert_eq!(refusal(&[LEGACY_MAGIC, 2]).kind(), ErrorKind::NotImplemented);
+    assert!(refusal(&[LEGACY_MAGIC, 2]).message().contains("truncated"));
     assert!(list_in(&[b'{'; 64]).err().unwrap().message().contains("not a file of MXNet"));
 }
