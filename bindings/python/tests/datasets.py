@@ -27,9 +27,11 @@ def plain(batch):
 def batches(kind, epochs=1, **params):
     """The batches of some whole epochs."""
     iterator, found = getattr(mx.io, kind)(**params), []
-    for _ in range(epochs):
+    for epoch in range(epochs):
+        # The original's LibSVMIter can crash if it is freed while it reads ahead, so no reset comes last.
+        if epoch > 0:
+            iterator.reset()
         found += [plain(batch) for batch in iterator]
-        iterator.reset()
     return found
 
 

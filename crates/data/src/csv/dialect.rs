@@ -1,8 +1,12 @@
 //! Finds out how a table is spelled. The number of columns is known, which leaves little doubt.
 
+use std::cmp::Ordering;
+
 use mxrs_core::{DType, Result, bail};
 
-use crate::text::{Decimal, Format, MOST_HEADINGS, excerpt, is_number, starts_like_number, unquoted};
+use crate::text::{
+    Decimal, Format, MOST_HEADINGS, excerpt, is_number, is_placeholder, starts_like_number, unquoted,
+};
 
 /// In the order in which they are tried. A space stands for any run of spaces and tabs.
 const DELIMITERS: [u8; 5] = *b",;\t| ";
@@ -43,28 +47,37 @@ fn filled_cells(line: &str, delimiter: u8) -> Vec<&str> {
 }
 
 impl Table {
+    /// The delimiter that makes a good row of a line.
     fn delimiter_of(&self, line: &str) -> Option<u8> {
-        DELIMITERS
-            .into_iter()
-            .filter(|&delimiter| delimiter == b',' || line.contains(char::from(delimiter)))
-            .find(|&delimiter| {
-                let cells = filled_cells(line.trim_end_matches(' '), delimiter);
-                let is_doubtful = self.columns == 1 && delimiter == b' ';
-                !is_doubtful && cells.len() == self.columns && cells.into_iter().all(is_number)
-            })
+        DELIMITERS.into_iter().find(|&delimiter| {
+            let cells = filled_cells(line, delimiter);
+            self.could_use(delimiter, line) && cells.len() == self.columns && cells.into_iter().all(is_number)
+        })
+    }
+
+    /// One column has no delimiter to show, and is read with commas so that `2,5` is not taken for a number.
+    fn could_use(&self, delimiter: u8, line: &str) -> bool {
+        match delimiter {
+            b',' => self.columns == 1 || line.contains(','),
+            b' ' => self.columns > 1,
+            other => line.contains(char::from(other)),
+        }
     }
 
     /// A row with a bad value is no heading, and must get its error.
     fn is_heading(&self, line: &str, delimiter: u8) -> bool {
+        let holds_numbers = |delimiter| filled_cells(line, delimiter).into_iter().all(is_number);
         let cells = filled_cells(line, delimiter);
-        let is_as_wide_as_a_row = cells.len() >= self.columns;
-        let is_value =
-            |cell: &&str| if is_as_wide_as_a_row { starts_like_number(cell) } else { is_number(cell) };
-        let is_title = cells.len() != self.columns
-            && cells.first().is_some_and(|cell| !cell.is_empty() && !is_value(cell));
-        let is_spelled_otherwise =
-            DELIMITERS.into_iter().any(|other| filled_cells(line, other).into_iter().all(is_number));
-        (is_title || !cells.iter().any(is_value)) && !is_spelled_otherwise
+        if DELIMITERS.into_iter().any(holds_numbers) || cells.iter().copied().all(is_placeholder) {
+            return false;
+        }
+        // A title, which has another length than a row, may hold a year.
+        let first = cells.iter().copied().find(|cell| !is_placeholder(cell)).unwrap_or_default();
+        match cells.len().cmp(&self.columns) {
+            Ordering::Less => !is_number(first),
+            Ordering::Equal => !cells.into_iter().any(starts_like_number),
+            Ordering::Greater => !starts_like_number(first),
+        }
     }
 }
 
@@ -78,16 +91,9 @@ impl Format for Table {
             sample.iter().take(MOST_HEADINGS + 1).find_map(|line| self.delimiter_of(line))
         };
         // Without one good row, the likeliest delimiter gives the clearest error.
-        let delimiter = found.unwrap_or_else(|| {
-            let last = sample.last().copied().unwrap_or_default();
-            b"\t;|, "
-                .iter()
-                .copied()
-                .find(|&delimiter| last.trim().contains(char::from(delimiter)))
-                .unwrap_or(b',')
-        });
-        let delimiter =
-            if found.is_none() && self.columns == 1 && delimiter == b' ' { b',' } else { delimiter };
+        let last = sample.last().copied().unwrap_or_default().trim();
+        let likeliest = || b"\t;|, ".iter().copied().find(|&delimiter| self.could_use(delimiter, last));
+        let delimiter = found.or_else(likeliest).unwrap_or(b',');
         let headings = sample.iter().take_while(|line| self.is_heading(line, delimiter)).count();
         let decimal =
             match Decimal::shown_by(sample[headings..].iter().flat_map(|line| cells(line, delimiter))) {
@@ -99,8 +105,26 @@ impl Format for Table {
 }
 
 impl Dialect {
+    /// One pass over a row of bare numbers.
+    fn append_clean_row(self, mut line: &[u8], columns: usize, bytes: &mut Vec<u8>) -> Option<()> {
+        for column in 0..columns {
+            if column > 0 {
+                line = line.strip_prefix(&[self.delimiter])?;
+            }
+            let (number, rest) = self.decimal.leading_float(line)?;
+            bytes.extend_from_slice(&number.to_le_bytes());
+            line = rest;
+        }
+        line.is_empty().then_some(())
+    }
+
     /// Appends the bytes of a row's numbers.
     pub fn append_row(self, line: &str, columns: usize, dtype: DType, bytes: &mut Vec<u8>) -> Result<()> {
+        let start = bytes.len();
+        if dtype == DType::F32 && self.append_clean_row(line.as_bytes(), columns, bytes).is_some() {
+            return Ok(());
+        }
+        bytes.truncate(start);
         let mut cells = cells(line, self.delimiter);
         let mut count = 0;
         let failure = cells.by_ref().take(columns).find_map(|cell| {
@@ -117,7 +141,7 @@ impl Dialect {
             } else {
                 ""
             };
-            bail!("the shape needs {columns} values, but the row {} has {found}{advice}", excerpt(line));
+            bail!("the row {} has a length of {found}, but the shape needs {columns}{advice}", excerpt(line));
         }
         Ok(())
     }

@@ -104,6 +104,26 @@ impl Gathered {
     }
 
     fn push(&mut self, row: &Row<Decimal>) -> Result<()> {
+        let start = self.indices.len();
+        if self.dtype != DType::F32 || self.push_clean(row).is_none() {
+            self.indices.truncate(start);
+            self.values.truncate(start * self.dtype.size());
+            self.push_any(row).map_err(|error| row.line.blame(error))?;
+        }
+        self.indptr.push(self.indices.len() as i64);
+        Ok(())
+    }
+
+    fn push_clean(&mut self, row: &Row<Decimal>) -> Option<()> {
+        let label = self.columns.read_clean(&row.line.text, row.layout, |column, value| {
+            self.indices.push(column as i64);
+            self.values.extend_from_slice(&value.to_le_bytes());
+        })?;
+        self.labels.iter_mut().for_each(|labels| labels.extend(label.to_le_bytes()));
+        Some(())
+    }
+
+    fn push_any(&mut self, row: &Row<Decimal>) -> Result<()> {
         let (decimal, dtype) = (row.layout, self.dtype);
         let read_label = |label: &str| match &mut self.labels {
             Some(labels) => {
@@ -115,9 +135,7 @@ impl Gathered {
             self.indices.push(column as i64);
             decimal.append(value, dtype, &mut self.values)
         };
-        let outcome = self.columns.read(&row.line.text, decimal, read_label, read_feature);
-        self.indptr.push(self.indices.len() as i64);
-        outcome.map_err(|error| row.line.blame(error))
+        self.columns.read(&row.line.text, decimal, read_label, read_feature)
     }
 
     fn to_csr(&self) -> Result<Array> {

@@ -53,6 +53,24 @@ pub(super) struct Columns {
 }
 
 impl Columns {
+    /// One pass over a row of bare numbers in order of their columns. It gives the label, or else `None`, after
+    /// which the features so far do not count.
+    pub fn read_clean(self, line: &str, decimal: Decimal, mut keep: impl FnMut(usize, f32)) -> Option<f32> {
+        let (label, mut rest) = decimal.leading_float(line.trim_ascii_end().as_bytes())?;
+        let mut least = 0;
+        while !rest.is_empty() {
+            let feature = rest.strip_prefix(b" ")?;
+            let digits = feature.iter().take(18).take_while(|byte| byte.is_ascii_digit()).count();
+            let index = feature[..digits].iter().fold(0, |index, digit| 10 * index + u64::from(digit - b'0'));
+            let column = index.checked_sub(self.first)? as usize;
+            (digits > 0 && (least..self.count).contains(&column)).then_some(())?;
+            let (value, after) = decimal.leading_float(feature[digits..].strip_prefix(b":")?)?;
+            keep(column, value);
+            (least, rest) = (column + 1, after);
+        }
+        Some(label)
+    }
+
     /// Shows the label to `read_label`, and the features, in order of their columns, to `read_feature`.
     pub fn read(
         self,

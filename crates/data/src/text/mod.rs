@@ -4,7 +4,7 @@ mod lines;
 mod numbers;
 mod rows;
 
-pub(crate) use self::numbers::{Decimal, is_number, starts_like_number, unquoted};
+pub(crate) use self::numbers::{Decimal, is_number, is_placeholder, starts_like_number, unquoted};
 pub(crate) use self::rows::{Format, Labelled, LabelledRows, MOST_HEADINGS, Row, Rows};
 
 /// Some text from a file, short enough for a message.

@@ -31,13 +31,16 @@ pub(crate) fn is_number(cell: &str) -> bool {
     Decimal::Point.parse::<f64>(cell).is_ok()
 }
 
-/// Whether some text, such as `12kg`, `$5` or `N/A`, is more likely a bad value than a heading.
+/// Whether some text, such as `12kg` or `$5`, is more likely a bad value than a heading.
 pub(crate) fn starts_like_number(cell: &str) -> bool {
-    let missing = ["na", "n/a", "null", "none", "?", "-", "true", "false"];
     let digits = cell.trim_start_matches(['+', '-', '\u{2212}', '.', '(', '<', '>', '$', '€', '£', '"']);
-    digits.starts_with(|first: char| first.is_ascii_digit())
-        || missing.iter().any(|word| cell.eq_ignore_ascii_case(word))
-        || is_number(cell)
+    digits.starts_with(char::is_numeric) || is_number(cell)
+}
+
+/// Whether some text is what programs write in place of a number.
+pub(crate) fn is_placeholder(cell: &str) -> bool {
+    let words = ["", "na", "n/a", "#n/a", "null", "none", "?", "-", "true", "false"];
+    words.iter().any(|word| cell.eq_ignore_ascii_case(word))
 }
 
 impl Decimal {
@@ -48,6 +51,18 @@ impl Decimal {
             Some(mark) if seen == Self::Unknown => mark,
             Some(_) => Self::Both,
         })
+    }
+
+    /// The float32 that some bytes start with, if it is spelled in the usual way, and what follows it. It serves
+    /// the fast paths, which leave anything else to the general ones.
+    #[inline]
+    pub fn leading_float(self, bytes: &[u8]) -> Option<(f32, &[u8])> {
+        if let [digit @ b'0'..=b'9', b',' | b' ', ..] = bytes {
+            return Some((f32::from(digit - b'0'), &bytes[1..]));
+        }
+        let (number, length) = fast_float2::parse_partial::<f32, _>(bytes).ok()?;
+        (number.is_finite() && matches!(self, Self::Unknown | Self::Point))
+            .then(|| (number, &bytes[length..]))
     }
 
     fn parse<T: FromStr>(self, cell: &str) -> Result<T> {
