@@ -338,7 +338,7 @@ def test_detection(original, scenes, params):
     assert_nearly_same_pixels(ours, theirs)
 
 
-def test_detection_labels_from_a_list(original, scenes, tmp_path):
+def test_detection_labels_from_a_list(scenes, tmp_path):
     rows = ["\t".join(map(str, [100 + i, *boxed(i + 1)[1], "a.jpg"])) + "\n" for i in range(COUNT)]
     (tmp_path / "boxes.lst").write_text("".join(rows))
     found = batches("ImageDetRecordIter", **scenes, path_imglist=tmp_path / "boxes.lst")
@@ -346,6 +346,13 @@ def test_detection_labels_from_a_list(original, scenes, tmp_path):
         np.testing.assert_allclose(label[4 : 4 + int(label[3])], boxed(i + 1)[1], rtol=1e-6)
     with pytest.raises(mx.MXNetError, match="label_pad_width is 10, but a label has 15 numbers"):
         batches("ImageDetRecordIter", **scenes, label_pad_width=10)
+
+
+def test_an_image_without_boxes(tmp_path):
+    path = write_images(tmp_path / "empty", [boxed(0)[0]] * 2, [[2, 5], [2, 5, 0, 0.1, 0.1, 0.1, 0.9]])
+    params = {"data_shape": (3, 8, 8), "batch_size": 2, "rand_crop_prob": 1}
+    [batch] = batches("ImageDetRecordIter", path_imgrec=path, **params)
+    assert batch.label.tolist() == [[3, 8, 8, 2, 2, 5] + [-1] * 5] * 2
 
 
 SAMPLERS = {

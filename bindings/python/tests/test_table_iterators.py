@@ -199,6 +199,11 @@ def test_libsvm_parts_are_the_originals_and_keep_their_labels(original, sparse_f
     np.testing.assert_array_equal(without_padding(found, "label"), labels)
 
 
+def test_libsvm_without_rounding_starts_every_epoch_at_the_start(sparse_files):
+    found = batches("LibSVMIter", 2, **sparse_files[0], batch_size=32, round_batch=False)
+    assert without_padding(found, "label").tolist() == list(range(90)) * 2
+
+
 SPARSE = "3 0:1.5 2:4\n-1 1:2\n0\n"
 SPARSE_SPELLINGS = {
     "byte-order mark and CRLF": "\ufeff" + SPARSE.replace("\n", "\r\n"),

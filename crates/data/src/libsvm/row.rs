@@ -24,6 +24,14 @@ impl Format for SparseText {
                 && !words.map(is_feature).reduce(|all, this| all && this).unwrap_or(false)
         };
         let headings = lines.iter().take_while(|line| is_heading(line)).count();
+        let mut labels = lines[headings..].iter().filter_map(|line| words(line).next());
+        if let Some(weighted) = labels.find(|label| label.contains(':')) {
+            // A line without a label looks just the same.
+            log::warn!(
+                "reading {} at the start of a LibSVM line as a label and its weight",
+                excerpt(weighted)
+            );
+        }
         let values =
             lines[headings..].iter().flat_map(|line| words(line)).filter_map(|word| word.split_once(':'));
         (Decimal::shown_by(values.map(|(_, value)| value)), headings)
