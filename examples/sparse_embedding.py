@@ -2,8 +2,8 @@
 
     MXNET_LIBRARY_PATH=$PWD/target/release/libmxnet.so python examples/sparse_embedding.py
 
-The tables live in a KVStore. Each context pulls the rows that its share of a batch needs, and pushes a gradient
-that has only those rows, so a step costs the same however large the tables are. The ratings are synthetic.
+The tables live in a KVStore. Each context pulls the rows that its share of a batch needs, and pushes a
+gradient of only those rows, so a step costs the same however large the tables are. The ratings are synthetic.
 """
 
 from __future__ import annotations

@@ -298,8 +298,11 @@ def saved_arrays():
 
 
 def save(path):
-    nd.save(path, saved_arrays())
-    return pickle.dumps(saved_arrays())
+    arrays = saved_arrays()
+    # The original writes the stored shape without waiting for it.
+    nd.waitall()
+    nd.save(path, arrays)
+    return pickle.dumps(arrays)
 
 
 def load(path, pickled):

@@ -183,6 +183,16 @@ pub trait Backend: Send + Sync {
     /// Limits the threads that one kernel may use.
     fn set_threads(&self, threads: usize);
 
+    /// The size of operand that stays in a core's cache, if neighbouring kernels should run block by block.
+    fn block_bytes(&self) -> Option<usize> {
+        None
+    }
+
+    /// [`Self::compile`] for a kernel that runs on so many blocks, and whose results nothing reads meanwhile.
+    fn compile_final_block(&self, call: &KernelCall<'_>, _blocks: usize) -> Result<Compiled> {
+        self.compile(call)
+    }
+
     /// Calls `work` with each task's number, on the host's threads.
     fn for_each(&self, tasks: usize, work: &(dyn Fn(usize) + Sync)) {
         (0..tasks).for_each(work);

@@ -64,7 +64,7 @@ impl Default for Cpu {
 impl Backend for Cpu {
     fn compile(&self, call: &KernelCall<'_>) -> Result<Compiled> {
         let executable = match call.kernel {
-            Kernel::Map(expr) => map::compile(self.isa, expr, call)?,
+            Kernel::Map(expr) => map::compile(self.isa, expr, call, 1)?,
             Kernel::Reduce { op, expr, shape } => reduce::compile(self.isa, *op, expr, shape, call)?,
             Kernel::Gather { axis } => indexing::compile(self.isa, Mode::Gather, *axis, call)?,
             Kernel::Scatter { axis, accumulate: false } => {
@@ -87,6 +87,15 @@ impl Backend for Cpu {
     /// As in MXNet, all CPU contexts share one generator, so seeding any of them seeds them all.
     fn seed(&self, _device_id: Option<i32>, seed: u32) {
         *lock(&self.generator) = Generator::new(seed);
+    }
+
+    fn block_bytes(&self) -> Option<usize> {
+        Some(64 << 10)
+    }
+
+    fn compile_final_block(&self, call: &KernelCall<'_>, blocks: usize) -> Result<Compiled> {
+        let Kernel::Map(expr) = call.kernel else { return self.compile(call) };
+        Ok(Compiled { executable: map::compile(self.isa, expr, call, blocks)?, packer: None })
     }
 
     fn for_each(&self, tasks: usize, work: &(dyn Fn(usize) + Sync)) {

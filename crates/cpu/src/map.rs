@@ -12,7 +12,8 @@ pub const TRANSPOSED_COLUMNS: usize = 32;
 /// A copy has no registers to keep in the cache, so its tiles can be large.
 const COPY_TILE: usize = 16 << 10;
 
-pub fn compile(isa: Isa, expr: &Expr, call: &KernelCall<'_>) -> Result<Box<dyn Executable>> {
+/// The outputs are one of `blocks` such parts of larger ones.
+pub fn compile(isa: Isa, expr: &Expr, call: &KernelCall<'_>, blocks: usize) -> Result<Box<dyn Executable>> {
     let Some(first) = call.outputs.first().filter(|_| call.outputs.len() == expr.results.len()) else {
         return Err(Error::internal("a map needs one output for each result"));
     };
@@ -25,7 +26,7 @@ pub fn compile(isa: Isa, expr: &Expr, call: &KernelCall<'_>) -> Result<Box<dyn E
         && call.inputs[input].dtype == first.dtype
     {
         let grid = axes.tiled(COPY_TILE, TRANSPOSED_COLUMNS);
-        let mover = Mover::for_output(isa, first.dtype.size(), grid.elements);
+        let mover = Mover::for_output(isa, first.dtype.size(), grid.elements * blocks);
         let steps_alike = call.inputs[input].strides_like(first);
         return Ok(Box::new(Transfer { operands, grid, input, mover, steps_alike }));
     }
@@ -33,7 +34,7 @@ pub fn compile(isa: Isa, expr: &Expr, call: &KernelCall<'_>) -> Result<Box<dyn E
     let grid = axes.tiled(Program::tile_capacity(expr), TRANSPOSED_COLUMNS);
     let outputs = call.outputs.iter().enumerate().map(|(index, output)| {
         let (operand, size) = (operands.output(index), output.dtype.size());
-        let mover = Mover::for_output(isa, size, grid.elements);
+        let mover = Mover::for_output(isa, size, grid.elements * blocks);
         let dense_operand = (grid.is_dense(operand, size) && !mover.streams()).then_some(operand);
         (mover, Destination::Store { dtype: output.dtype, dense_operand })
     });

@@ -13,7 +13,7 @@ const CHUNK: usize = 32;
 /// An element's rank in the order asked for, and its position; comparing both makes the order stable.
 type Entry = [u64; 2];
 
-trait Element: Copy + Send + Sync + 'static {
+trait Element: Copy + PartialOrd + Send + Sync + 'static {
     /// Grows with the value. NaN is the largest, and both zeros are equal.
     fn rank(self) -> u64;
 }
@@ -103,20 +103,31 @@ impl Sort {
         lock(&outcome).clone()
     }
 
+    /// Whether no element comes before `bar`. Comparing values is cheaper than ranking them; a NaN gives false.
+    #[inline]
+    fn all_follow<T: Element>(&self, chunk: &[T], bar: T) -> bool {
+        let Ok(chunk) = <&[T; CHUNK]>::try_from(chunk) else { return false };
+        match self.flip {
+            0 => chunk.iter().fold(true, |all, &value| all & (value >= bar)),
+            _ => chunk.iter().fold(true, |all, &value| all & (value <= bar)),
+        }
+    }
+
     /// Collects candidates in `entries`. Whenever that fills up, the best stay, and the last of them becomes
     /// the bar that later elements must beat.
     fn sort_row<T: Element>(&self, values: &[T], entries: &mut [Entry], positions: &mut [i64]) {
         let (mut count, mut bar) = (0, None);
         for (chunk, start) in values.chunks(CHUNK).zip((0..).step_by(CHUNK)) {
             let ranks = || chunk.iter().map(|value| value.rank() ^ self.flip);
-            if bar.is_some_and(|bar| !ranks().fold(false, |any, rank| any | (rank < bar))) {
+            if bar.is_some_and(|[_, position]: Entry| self.all_follow(chunk, values[position as usize])) {
                 continue;
             }
             if count + chunk.len() > entries.len() {
-                bar = Some(entries[..count].select_nth_unstable(self.kept - 1).1[0]);
+                bar = Some(entries[..count].select_nth_unstable(self.kept - 1).1.to_owned());
                 count = self.kept;
             }
-            for (rank, position) in ranks().zip(start..).filter(|&(rank, _)| bar.is_none_or(|bar| rank < bar))
+            for (rank, position) in
+                ranks().zip(start..).filter(|&(rank, _)| bar.is_none_or(|[bar, _]| rank < bar))
             {
                 entries[count] = [rank, position];
                 count += 1;

@@ -2,7 +2,7 @@
 
 use mxrs_core::Kernel;
 
-use super::{Place, Step, View};
+use super::{Place, Step, View, Work};
 
 pub(super) struct Aliasing {
     /// For each input, the last step that reads it.
@@ -17,7 +17,7 @@ pub(super) fn works_in_place(step: &Step, input: Place, output: &View) -> bool {
         let (read, written) = (&view.layout, &output.layout);
         read.dtype == written.dtype && read.offset == written.offset && read.strides_like(written)
     };
-    matches!(step.kernel, Kernel::Map(_))
+    matches!(step.work, Work::Kernel(Kernel::Map(_)))
         && step.inputs.iter().filter(|view| view.place == input).all(coincides)
 }
 

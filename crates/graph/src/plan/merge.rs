@@ -5,7 +5,7 @@ use mxrs_core::{Kernel, Term, TermId};
 use rustc_hash::FxHashSet;
 
 use super::schedule::{MOST_INPUTS, MOST_TERMS};
-use super::{Place, Step, View};
+use super::{Place, Step, View, Work};
 
 pub(super) fn merge_maps(steps: Vec<Step>) -> Vec<Step> {
     let mut merged: Vec<Step> = Vec::with_capacity(steps.len());
@@ -19,7 +19,9 @@ pub(super) fn merge_maps(steps: Vec<Step>) -> Vec<Step> {
 }
 
 fn can_merge(first: &Step, second: &Step) -> bool {
-    let (Kernel::Map(first_expr), Kernel::Map(second_expr)) = (&first.kernel, &second.kernel) else {
+    let (Work::Kernel(Kernel::Map(first_expr)), Work::Kernel(Kernel::Map(second_expr))) =
+        (&first.work, &second.work)
+    else {
         return false;
     };
     let touched = || first.inputs.iter().chain(&first.outputs);
@@ -33,7 +35,9 @@ fn can_merge(first: &Step, second: &Step) -> bool {
 }
 
 fn append(first: &mut Step, second: Step) {
-    let (Kernel::Map(expr), Kernel::Map(addition)) = (&mut first.kernel, second.kernel) else {
+    let (Work::Kernel(Kernel::Map(expr)), Work::Kernel(Kernel::Map(addition))) =
+        (&mut first.work, second.work)
+    else {
         unreachable!("only maps are merged");
     };
     let mut renumbered: Vec<TermId> = Vec::with_capacity(addition.terms.len());
@@ -69,7 +73,7 @@ fn drop_unread(mut steps: Vec<Step>) -> Vec<Step> {
             let place = step.outputs[index].place;
             if matches!(place, Place::Temporary(_)) && !read.contains(&place) {
                 step.outputs.remove(index);
-                if let Kernel::Map(expr) = &mut step.kernel {
+                if let Work::Kernel(Kernel::Map(expr)) = &mut step.work {
                     expr.results.remove(index);
                 }
             }

@@ -1,10 +1,12 @@
 //! Plans: programs made ready to run on one back end.
 //!
 //! [`Plan::new`] is the pipeline: fold what follows a product into its epilogue, decide which values are
-//! stored, choose their layouts while writing steps, merge neighbouring maps, place the temporaries in one
+//! stored, choose their layouts while writing steps, merge neighbouring maps, group steps that can
+//! run in blocks of rows, place the temporaries in one
 //! arena, and compile each step.
 
 mod aliasing;
+mod blocks;
 mod epilogue;
 mod fusion;
 mod memory;
@@ -16,7 +18,7 @@ mod steady;
 use std::fmt;
 use std::sync::Arc;
 
-use mxrs_core::{Backend, Executable, Kernel, KernelCall, Layout, Prim, Program, Result};
+use mxrs_core::{Backend, Compiled, Executable, Kernel, KernelCall, Layout, Prim, Program, Result};
 use smallvec::SmallVec;
 
 use self::aliasing::Aliasing;
@@ -43,8 +45,13 @@ struct View {
     layout: Layout,
 }
 
+enum Work {
+    Kernel(Kernel),
+    Blocked(blocks::Blocked),
+}
+
 struct Step {
-    kernel: Kernel,
+    work: Work,
     inputs: Vec<View>,
     outputs: Vec<View>,
     steady_weights: bool,
@@ -53,12 +60,15 @@ struct Step {
 
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.kernel {
-            Kernel::Map(expr) => write!(f, "Map of {} terms", expr.terms.len()),
-            Kernel::Reduce { op, expr, .. } => write!(f, "{op:?} of {} terms", expr.terms.len()),
-            Kernel::Conv(conv, epilogue) => write!(f, "Conv {:?} {epilogue:?}", conv.role),
-            Kernel::Pool(pool) => write!(f, "Pool {:?}", pool.role),
-            kernel => write!(f, "{kernel:?}"),
+        match &self.work {
+            Work::Blocked(blocked) => write!(f, "{} steps in blocks of rows", blocked.parts.len()),
+            Work::Kernel(Kernel::Map(expr)) => write!(f, "Map of {} terms", expr.terms.len()),
+            Work::Kernel(Kernel::Reduce { op, expr, .. }) => {
+                write!(f, "{op:?} of {} terms", expr.terms.len())
+            }
+            Work::Kernel(Kernel::Conv(conv, epilogue)) => write!(f, "Conv {:?} {epilogue:?}", conv.role),
+            Work::Kernel(Kernel::Pool(pool)) => write!(f, "Pool {:?}", pool.role),
+            Work::Kernel(kernel) => write!(f, "{kernel:?}"),
         }?;
         let describe = |views: &[View]| {
             let each =
@@ -107,7 +117,10 @@ impl Plan {
     ) -> Result<Self> {
         let program = stripped(&epilogue::fold(stripped(program)));
         let schedule = schedule::write_steps(&program, options);
-        let steps = merge::merge_maps(schedule.steps);
+        let mut steps = merge::merge_maps(schedule.steps);
+        if let Some(block_bytes) = backend.block_bytes() {
+            steps = blocks::group(steps, block_bytes);
+        }
         log::debug!(
             "a plan of {} steps{}",
             steps.len(),
@@ -168,11 +181,25 @@ fn name_of(steps: &[Step]) -> Arc<str> {
     }
 }
 
-fn compile(step: Step, backend: &dyn Backend, deriver: &mut steady::Deriver<'_>) -> Result<CompiledStep> {
+fn compile(
+    step: Step,
+    backend: &'static dyn Backend,
+    deriver: &mut steady::Deriver<'_>,
+) -> Result<CompiledStep> {
     let layouts = |views: &[View]| views.iter().map(|view| view.layout.clone()).collect::<Vec<_>>();
     let (inputs, outputs) = (&layouts(&step.inputs), &layouts(&step.outputs));
-    let call = KernelCall { kernel: &step.kernel, inputs, outputs, steady_weights: step.steady_weights };
-    let mut compiled = backend.compile(&call).map_err(|error| error.within(&step.origin))?;
+    let compiled = match step.work {
+        Work::Kernel(kernel) => backend.compile(&KernelCall {
+            kernel: &kernel,
+            inputs,
+            outputs,
+            steady_weights: step.steady_weights,
+        }),
+        Work::Blocked(blocked) => {
+            blocked.compile(backend).map(|executable| Compiled { executable, packer: None })
+        }
+    };
+    let mut compiled = compiled.map_err(|error| error.within(&step.origin))?;
     let place_of = |(index, view): (usize, &View)| match (compiled.packer.take_if(|_| index == 1), view.place)
     {
         (None, Place::Input(_) | Place::Result(_) | Place::Temporary(_)) => Ok(view.place),

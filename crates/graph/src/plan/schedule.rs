@@ -8,7 +8,7 @@ use mxrs_core::{Expr, Instr, Kernel, Layout, Prim, Program, Span, TensorType, Te
 use rustc_hash::FxHashMap;
 
 use super::fusion::{self, Fusion, Order, required_order};
-use super::{Place, PlanOptions, Step, View, steady};
+use super::{Place, PlanOptions, Step, View, Work, steady};
 use crate::extract::count_uses;
 
 /// Bounds on one expression, which keep its tiles in cache and the recursion that builds it shallow.
@@ -272,7 +272,7 @@ impl Scheduler<'_> {
         let steady_weights = matches!(kernel, Kernel::MatMul(_) | Kernel::Conv(..)) && is_steady(&inputs[1]);
         if !output.layout.shape.contains(&0) {
             let (outputs, origin) = (vec![output.clone()], self.origin.clone());
-            self.steps.push(Step { kernel, inputs, outputs, steady_weights, origin });
+            self.steps.push(Step { work: Work::Kernel(kernel), inputs, outputs, steady_weights, origin });
         }
         output
     }
