@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import Any
 
 TESTS = Path(__file__).resolve().parent.parent / "bindings/python/tests"
+#: Some parsers are given each input as a file.
+MEMORY = Path("/dev/shm")
 
 
 def fuzz_here(folder: Path, name: str, seconds: int) -> None:
@@ -45,7 +47,10 @@ def fuzz(folder: Path, name: str, seconds: int) -> bool:
     }
     command = [sys.executable, __file__, str(folder), name, f"--seconds={seconds}", "--here"]
     log = folder / f"{name}.log"
-    with tempfile.TemporaryDirectory() as scratch, log.open("w") as output:
+    with (
+        tempfile.TemporaryDirectory(dir=MEMORY if MEMORY.is_dir() else None) as scratch,
+        log.open("w") as output,
+    ):
         run = subprocess.run(command, env=environment, cwd=scratch, stdout=output, stderr=output, check=False)
     lines = log.read_text(errors="replace").splitlines()
     summary = [line for line in lines if "DONE" in line and "cov:" in line]

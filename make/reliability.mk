@@ -1,10 +1,10 @@
 # make test-engine-models         model-checks the engine; part of `make test`
-# make sweep [SWEEP_ROUNDS=4]     a longer hostile sweep, on a build that checks for overflow
+# make sweep [SWEEP_ROUNDS=3]     a longer hostile sweep, on a build that checks for overflow
 # make memcheck                   runs the C tests under valgrind
 # make fuzz [FUZZ_SECONDS=300] [FUZZ_TARGETS=...]    fuzzes each parser for that long
 # make soak [SOAK_SECONDS=1800]   a mixed load, with every result and the memory checked
 
-SWEEP_ROUNDS ?= 4
+SWEEP_ROUNDS ?= 3
 FUZZ_SECONDS ?= 300
 SOAK_SECONDS ?= 1800
 CHECKED_LIBRARY := $(dir $(LIBRARY))../debug/libmxnet.so

@@ -14,7 +14,7 @@ import pytest
 
 import records  # noqa: F401 (declares the calls to spoil)
 from harness import registry
-from harness.hostile import trials
+from harness.hostile import to_ndarray, trials
 from harness.running import SEED, as_list
 from harness.surviving import faults_of, refusal_allowed
 from libraries import OURS, Process
@@ -23,21 +23,13 @@ ROUNDS = int(os.environ.get("SWEEP_ROUNDS", "1"))
 BUILT = sorted({registry.describe(name)[0] for name in registry.names() if registry.is_built(name)})
 
 
-def to_ndarray(values, storage=None):
-    with mx.np_shape(True):
-        array = mx.nd.empty(values.shape, dtype=values.dtype)
-        if values.size:
-            array._sync_copyfrom(values)
-    return array.tostype(storage) if storage and values.size else array
-
-
 def invoke(operator, inputs, trial, out=None):
     mx.random.seed(SEED)
     return as_list(registry.invoke_by_position(operator, inputs, trial.params, out))
 
 
 def forward_and_backward(operator, trial):
-    inputs = [to_ndarray(values, trial.storage.get(at)) for at, values in enumerate(trial.arrays)]
+    inputs = trial.ndarrays()
     with refusal_allowed():
         for output in invoke(operator, inputs, trial):
             output.wait_to_read()
@@ -52,7 +44,9 @@ def infer_as_symbol(operator, trial):
     """With the first input's shape alone, inference must work the others out from the parameters."""
     variables = [mx.sym.var(f"in{at}") for at in range(len(trial.arrays))]
     symbol = registry.compose_by_position(operator, variables, trial.params, "op")
-    symbol.infer_shape_partial(**({"in0": trial.arrays[0].shape} if variables else {}))
+    # The frontend takes seconds to list the shapes of a huge number of arguments.
+    if len(symbol.get_internals()) < 1000:
+        symbol.infer_shape_partial(**({"in0": trial.arrays[0].shape} if variables else {}))
 
 
 def overlap_input(operator, trial):

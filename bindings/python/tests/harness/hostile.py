@@ -3,6 +3,7 @@
 Everything comes from the library's own description of the operator and from its record, if it has one.
 """
 
+import itertools
 import math
 import random
 import re
@@ -11,15 +12,26 @@ from functools import partial
 from operator import methodcaller
 from typing import Optional
 
+import mxnet as mx
 import numpy as np
 
 from . import registry
 from .record import RECORDS
+from .running import as_list
+from .surviving import REFUSALS
 
 WHOLE = [0, -1, 1, 2, -3, 7, 2**16, 2**31 - 1, -(2**31), 2**32, 2**62, 2**63 - 1, -(2**63), 2**64 - 1]
 REAL = [0, -1, 0.5, 1e-30, 1e10, 1e300, -1e300, "nan", "inf", "-inf"]
 CONTENTS = [0, -1, 9, 2**31, -(2**31), 1e19, np.nan, np.inf, -np.inf]
 DTYPES = ["float16", "float64", "uint8", "int8", "int32", "int64", "bool"]
+
+
+def to_ndarray(values, storage=None):
+    with mx.np_shape(True):
+        array = mx.nd.empty(values.shape, dtype=values.dtype)
+        if values.size:
+            array._sync_copyfrom(values)
+    return array.tostype(storage) if storage and values.size else array
 
 
 @dataclass(frozen=True)
@@ -37,6 +49,9 @@ class Trial:
 
     def changed(self, change, **fields):
         return replace(self, changes=(*self.changes, change), **fields)
+
+    def ndarrays(self):
+        return [to_ndarray(values, self.storage.get(at)) for at, values in enumerate(self.arrays)]
 
     def __str__(self):
         arrays = ", ".join(f"{array.dtype}{list(array.shape)}" for array in self.arrays)
@@ -130,7 +145,9 @@ def change_inputs(which, what, change, trial):
 
 def store_inputs(which, storage, trial):
     positions = range(len(trial.arrays)) if which is None else [which]
-    return trial.changed(f"{list(positions)} are {storage}", storage=dict.fromkeys(positions, storage))
+    return trial.changed(
+        f"{list(positions)} are {storage}", storage=trial.storage | dict.fromkeys(positions, storage)
+    )
 
 
 def overlap_output(position, shift, trial):
@@ -149,33 +166,50 @@ def input_spoilers(count):
     yield from (partial(overlap_output, position, shift) for position in range(count) for shift in (0, 1))
 
 
-def guessed_calls(arguments):
-    """For an operator without a record. Those that are not valid are hostile already."""
-    tensors = [kind for _, kind in arguments if kind.startswith(registry.TENSORS)]
+def guessed_calls(operator, arguments, counter):
+    """For an operator without a record: those of some plausible calls that it accepts, or else all of them."""
     required = {
         name: (2, 2) if kind.startswith(("Shape", "tuple")) else values_of(kind)[0] if kind[0] == "{" else 1
         for name, kind in arguments
-        if kind.endswith("required")
+        if kind.endswith("required") and name != counter
     }
-    for count in {len(tensors), min(len(tensors), 1)}:
-        for first, rest in [((3,), (3,)), ((3, 3), (3,)), ((3, 3), (3, 3)), ((4, 4, 3), (3,))]:
-            yield Trial(tuple(np.ones(rest if at else first, "float32") for at in range(count)), required)
+    graph, vertices, weights = np.arange(9).reshape(3, 3), np.arange(3), np.ones(3, "float32")
+    matrix = graph.astype("float32")
+    firsts = [(weights, None), (matrix, None), (matrix, "row_sparse"), (matrix, "csr"), (graph, "csr")]
+    rests = [[vertices], [weights], [matrix], [weights, vertices]]
+    guesses = [
+        Trial((first, *(rest * 4)[:count]), required, storage={0: storage} if storage else {})
+        for (first, storage), rest, count in itertools.product(firsts, rests, range(5))
+    ]
+    return [guess for guess in guesses if is_accepted(operator, guess)] or guesses
 
 
-def starting_points(operator, arguments):
+def is_accepted(operator, trial):
+    try:
+        for output in as_list(registry.invoke_by_position(operator, trial.ndarrays(), trial.params, None)):
+            output.wait_to_read()
+    except REFUSALS:
+        return False
+    return True
+
+
+def starting_points(operator, arguments, counter):
     valid = [call for call in RECORDS.get(operator, []) if call.failure is None]
     # Large inputs only cost time.
     small = [call for call in valid if all(math.prod(x.shape) <= 2000 for x in call.inputs)] or valid[:1]
     recorded = [
         Trial(tuple(call.arrays()), call.params, numpy_shapes=call.needs_numpy_shapes) for call in small
     ]
-    return recorded or list(guessed_calls(arguments))
+    return recorded or guessed_calls(operator, arguments, counter)
 
 
 def trials(operator, rounds):
-    """Functions that make trials. A round applies each spoiler to a valid call; odd rounds add another."""
-    _, arguments, _ = registry.describe(operator)
-    starts = starting_points(operator, arguments)
+    """Functions that make trials. A round applies each spoiler to a valid call.
+
+    The rounds take turns: the spoiler alone, with sparse inputs, and with any other spoiler.
+    """
+    _, arguments, counter = registry.describe(operator)
+    starts = starting_points(operator, arguments, counter)
     spoilers = list(input_spoilers(min(5, max(len(start.arrays) for start in starts))))
     for name, kind in arguments:
         if not kind.startswith(registry.TENSORS):
@@ -187,9 +221,11 @@ def trials(operator, rounds):
         return trial
 
     rng = random.Random(operator)
+    sparse = [spoiler for spoiler in spoilers if getattr(spoiler, "func", None) is store_inputs]
     made = []
     for number in range(rounds):
         for spoiler in spoilers:
-            others = [rng.choice(spoilers)] * (number % 2)
+            companions = [[], sparse, spoilers][number % 3]
+            others = [rng.choice(companions)] if companions else []
             made.append(partial(spoil, rng.choice(starts), [*others, spoiler]))
     return made
