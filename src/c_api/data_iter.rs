@@ -4,7 +4,7 @@ use std::ffi::{CString, c_char, c_int};
 use std::sync::{Arc, LazyLock, Mutex};
 
 use mxrs_core::{Context, Error, Result, lock};
-use mxrs_data::{Array, Batch, DataIter, Dense, KINDS};
+use mxrs_data::{Array, Batch, Csr, DataIter, Dense, KINDS};
 use mxrs_runtime::NDArray;
 
 use super::ndarray::ARRAYS;
@@ -31,7 +31,8 @@ fn to_array(array: Array, context: Context) -> Result<Arc<NDArray>> {
     let dense = |Dense { ty, storage }| NDArray::from_storage(storage, ty, context);
     match array {
         Array::Dense(array) => dense(array),
-        Array::Csr { shape, values, indptr, indices } => {
+        Array::Csr(parts) => {
+            let Csr { shape, values, indptr, indices } = *parts;
             NDArray::csr(shape, context, dense(values)?, dense(indptr)?, dense(indices)?)
         }
     }

@@ -15,13 +15,15 @@ pub struct Batch {
 
 pub enum Array {
     Dense(Dense),
-    /// Compressed sparse rows. The three parts are vectors, and the last two are int64.
-    Csr {
-        shape: Shape,
-        values: Dense,
-        indptr: Dense,
-        indices: Dense,
-    },
+    Csr(Box<Csr>),
+}
+
+/// Compressed sparse rows. The three parts are vectors, and the last two are int64.
+pub struct Csr {
+    pub shape: Shape,
+    pub values: Dense,
+    pub indptr: Dense,
+    pub indices: Dense,
 }
 
 /// Fresh memory for every batch, so that the caller may keep it.

@@ -19,7 +19,7 @@ mod text;
 
 use mxrs_core::{ParamInfo, Params, Result, read_params};
 
-pub use self::batch::{Array, Batch, Dense};
+pub use self::batch::{Array, Batch, Csr, Dense};
 use self::csv::CsvIter;
 pub use self::csv::parse_csv;
 use self::libsvm::LibSvmIter;

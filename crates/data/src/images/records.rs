@@ -108,6 +108,8 @@ impl Order {
     }
 }
 
+type InputReader = Reader<Box<dyn Stream>>;
+
 enum Route {
     /// Where the records start, in all the files together.
     Index(Vec<u64>),
@@ -124,7 +126,7 @@ pub(super) struct Records {
     step: usize,
     /// What is left of the current chunk, with the next one last.
     spans: Vec<Span>,
-    open: Option<(Arc<Input>, Reader<Box<dyn Stream>>)>,
+    open: Option<(Arc<Input>, InputReader)>,
     is_in_span: bool,
     /// Shuffled records, with the next one last.
     window: Vec<Record>,
@@ -181,7 +183,7 @@ impl Records {
         Ok(records)
     }
 
-    fn reader(&mut self, input: &Arc<Input>) -> Result<&mut Reader<Box<dyn Stream>>> {
+    fn reader(&mut self, input: &Arc<Input>) -> Result<&mut InputReader> {
         self.open.take_if(|(open, _)| !Arc::ptr_eq(open, input));
         Ok(match &mut self.open {
             Some((_, reader)) => reader,

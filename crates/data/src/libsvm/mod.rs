@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use mxrs_core::{DType, Params, Result, bail, ensure};
 
 use self::row::{Columns, SparseText, check_single_label};
-use crate::batch::{Array, Dense};
+use crate::batch::{Array, Csr, Dense};
 use crate::files::{Files, local_path};
 use crate::params::{Batching, Prefetching, Shard, elements};
 use crate::prefetch::{Decoder, Prefetcher, cores};
@@ -139,12 +139,12 @@ impl Gathered {
     }
 
     fn to_csr(&self) -> Result<Array> {
-        Ok(Array::Csr {
+        Ok(Array::Csr(Box::new(Csr {
             shape: [self.indptr.len() - 1, self.columns.count].into(),
             values: Dense::vector(self.dtype, &self.values)?,
             indptr: Dense::vector(DType::I64, bytemuck::cast_slice(&self.indptr))?,
             indices: Dense::vector(DType::I64, bytemuck::cast_slice(&self.indices))?,
-        })
+        })))
     }
 }
 
