@@ -164,8 +164,8 @@ pub unsafe extern "C" fn MXDataIterGetData(iterator: DataIterHandle, data: *mut 
     })
 }
 
-/// Which examples the current batch holds: their row numbers, or the ids of image records. The list stays valid
-/// until the iterator moves.
+/// Which examples the current batch holds: their row numbers, or the ids of image records. The list stays
+/// valid until the iterator moves.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXDataIterGetIndex(
     iterator: DataIterHandle,

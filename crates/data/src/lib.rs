@@ -1,7 +1,8 @@
 //! Data iterators.
 //!
-//! An iterator is a reader of undecoded examples and a decoder. The rest is shared: `batching` makes batches and
-//! epochs, and `prefetch` spreads the work over threads. Every function here must be called inside the fork gate.
+//! An iterator is a reader of undecoded examples and a decoder. The rest is shared: `batching` makes batches
+//! and epochs, and `prefetch` spreads the work over threads. Every function here must be called inside the
+//! fork gate.
 
 #![forbid(unsafe_code)]
 
@@ -30,8 +31,8 @@ use self::mnist::MnistIter;
 const NO_FILE: &str = "NULL";
 
 pub trait DataIter: Send + Sync {
-    /// `None` at the end of the epoch. A bad example fails its batch, and the next call goes on after it. A file
-    /// that cannot be read any further fails every call until a reset.
+    /// `None` at the end of the epoch. A bad example fails its batch, and the next call goes on after it. A
+    /// file that cannot be read any further fails every call until a reset.
     fn next(&self) -> Result<Option<Batch>>;
 
     /// Starts another epoch.

@@ -8,9 +8,9 @@ use mxrs_core::{Choice, DType, Params, Result, ensure};
 pub(crate) struct Batching {
     /// The number of examples in a batch.
     pub batch_size: usize,
-    /// Fill the last batch from the start of the data, and begin the next epoch after those examples. Otherwise
-    /// every epoch begins at the start, and the last batch ends as the one before it did. Either way, `pad` counts
-    /// the filling.
+    /// Fill the last batch from the start of the data, and begin the next epoch after those examples.
+    /// Otherwise every epoch begins at the start, and the last batch ends as the one before it did. Either
+    /// way, `pad` counts the filling.
     #[param(default = true)]
     pub round_batch: bool,
 }
@@ -20,7 +20,8 @@ pub(crate) struct Prefetching {
     /// The most batches that are prepared ahead, from 1 to 16.
     #[param(default = 4)]
     pub prefetch_buffer: usize,
-    /// Where the network runs. With 'cpu', images are decoded on all cores, whatever `preprocess_threads` says.
+    /// Where the network runs. With 'cpu', images are decoded on all cores, whatever `preprocess_threads`
+    /// says.
     #[param(default = "gpu")]
     pub ctx: Target,
     /// The type of the data; float32 unless given.

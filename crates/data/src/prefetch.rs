@@ -1,8 +1,9 @@
 //! Prepares batches ahead of the caller, on several threads.
 //!
 //! One thread at a time reads the examples of a batch, and then any thread decodes any piece of it. Each such
-//! step happens inside the fork gate, and a thread sleeps outside it. So a forked child finds no step half done,
-//! and only has to start its own threads. The caller takes steps too, so nothing depends on there being any.
+//! step happens inside the fork gate, and a thread sleeps outside it. So a forked child finds no step half
+//! done, and only has to start its own threads. The caller takes steps too, so nothing depends on there being
+//! any.
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -194,7 +195,8 @@ impl<E: Examples, D: Decoder<Example = E::Example>> Shared<E, D> {
         }
     }
 
-    /// Does something for one of the next `reach` batches, or else sleeps. Either way, it lets a fork through.
+    /// Does something for one of the next `reach` batches, or else sleeps. Either way, it lets a fork
+    /// through.
     fn step(
         &self,
         mut state: MutexGuard<'_, State<E, D>>,

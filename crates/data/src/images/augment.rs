@@ -1,7 +1,7 @@
 //! `aug_default`: the augmenter for classification.
 //!
-//! Random numbers are drawn in the original's order, even where a range has no width, so that `seed_aug` gives
-//! the same images.
+//! Random numbers are drawn in the original's order, even where a range has no width, so that `seed_aug`
+//! gives the same images.
 
 use mxrs_core::{Params, Result, ensure, read_params};
 use mxrs_image::{Margins, Rect, Size, warp_affine};

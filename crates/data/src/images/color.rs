@@ -10,8 +10,8 @@ const WEIGHTS: [f32; 3] = [55.46, 4.794, 1.148];
 /// A full turn of hue, which OpenCV fits into a byte.
 const TURN: f32 = 180.0;
 
-/// Adding this to a small positive number rounds it, ties to even, and leaves it in the low bits. On a baseline
-/// x86-64, `round_ties_even` is a call.
+/// Adding this to a small positive number rounds it, ties to even, and leaves it in the low bits. On a
+/// baseline x86-64, `round_ties_even` is a call.
 const ROUNDER: f32 = (1 << 23) as f32;
 
 /// Pixels are split into planes of this length, on which the compiler vectorises.

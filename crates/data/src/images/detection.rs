@@ -105,8 +105,8 @@ pub(super) struct DetectionAugmentation {
     inter_method: i64,
     /// (channels, height, width), with 1, 3 or 4 channels.
     data_shape: Vec<usize>,
-    /// 'force' stretches the image to data_shape. 'fit' keeps its aspect ratio, and fills the rest with black.
-    /// 'shrink' does so too, but never enlarges.
+    /// 'force' stretches the image to data_shape. 'fit' keeps its aspect ratio, and fills the rest with
+    /// black. 'shrink' does so too, but never enlarges.
     #[param(default = "force")]
     resize_mode: Fitting,
 }

@@ -35,7 +35,8 @@ pub(super) struct Source {
     pub device_id: i64,
     #[param(flatten)]
     pub chunks: Chunks,
-    /// A seed that makes the augmentation depend on an image's position alone, so that every epoch repeats it.
+    /// A seed that makes the augmentation depend on an image's position alone, so that every epoch repeats
+    /// it.
     pub seed_aug: Option<i64>,
 }
 

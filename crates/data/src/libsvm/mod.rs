@@ -28,7 +28,8 @@ pub(crate) struct LibSvmIter {
     /// example's label is the first number on its line.
     #[param(default = "NULL")]
     label_libsvm: String,
-    /// The number of labels of one example, as a tuple of one item. It is more than 1 just with `label_libsvm`.
+    /// The number of labels of one example, as a tuple of one item. It is more than 1 just with
+    /// `label_libsvm`.
     #[param(default = "(1,)")]
     label_shape: Vec<usize>,
     #[param(flatten)]

@@ -61,8 +61,8 @@ pub(super) struct Columns {
 }
 
 impl Columns {
-    /// One pass over a row of bare numbers in order of their columns. It gives the label, or else `None`, after
-    /// which the features so far do not count.
+    /// One pass over a row of bare numbers in order of their columns. It gives the label, or else `None`,
+    /// after which the features so far do not count.
     pub fn read_clean(self, line: &str, decimal: Decimal, mut keep: impl FnMut(usize, f32)) -> Option<f32> {
         let (label, mut rest) = decimal.leading_float(line.trim_ascii_end().as_bytes())?;
         let mut least = 0;

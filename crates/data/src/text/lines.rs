@@ -18,7 +18,8 @@ pub(crate) struct Line {
 }
 
 impl Line {
-    /// The file and the line's number. A reader that starts in the middle cannot count, so this reads the file.
+    /// The file and the line's number. A reader that starts in the middle cannot count, so this reads the
+    /// file.
     pub fn place(&self) -> String {
         place(&self.input, self.offset)
     }
@@ -75,7 +76,8 @@ impl Lines {
         Ok(Self { input: input.clone(), source, encoding, position: 0, last_start: u64::MAX })
     }
 
-    /// The lines whose preceding line break ends in the span. So neighbouring spans share no line, and miss none.
+    /// The lines whose preceding line break ends in the span. So neighbouring spans share no line, and miss
+    /// none.
     pub fn within(span: &Span) -> Result<Self> {
         let mut lines = Self::whole(&span.input)?;
         let unit = if matches!(lines.encoding, Encoding::Utf8) { 1 } else { 2 };

@@ -10,7 +10,8 @@ use super::excerpt;
 /// Marks that can only group digits: spaces of three widths, and the Swiss apostrophe.
 const GROUPING: [char; 6] = [' ', '\u{A0}', '\u{202F}', '\u{2009}', '\'', '\u{2019}'];
 
-/// The decimal mark that a file's numbers show. It settles the cells that do not show their own: `1,234`, `1.234`.
+/// The decimal mark that a file's numbers show. It settles the cells that do not show their own: `1,234`,
+/// `1.234`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Decimal {
     Unknown,
@@ -53,8 +54,8 @@ impl Decimal {
         })
     }
 
-    /// The float32 that some bytes start with, if it is spelled in the usual way, and what follows it. It serves
-    /// the fast paths, which leave anything else to the general ones.
+    /// The float32 that some bytes start with, if it is spelled in the usual way, and what follows it. It
+    /// serves the fast paths, which leave anything else to the general ones.
     #[inline]
     pub fn leading_float(self, bytes: &[u8]) -> Option<(f32, &[u8])> {
         if let [digit @ b'0'..=b'9', b',' | b' ', ..] = bytes {

@@ -1,8 +1,8 @@
 //! RecordIO files: byte strings, one after another.
 //!
-//! A record is `u32 magic, u32 part << 29 | length, payload`, little-endian and padded to four bytes. A payload
-//! that holds the magic at an aligned place is split there, and the magic left out. So every aligned magic in a
-//! file starts a part, and a reader can find a record from any offset.
+//! A record is `u32 magic, u32 part << 29 | length, payload`, little-endian and padded to four bytes. A
+//! payload that holds the magic at an aligned place is split there, and the magic left out. So every aligned
+//! magic in a file starts a part, and a reader can find a record from any offset.
 
 mod cursor;
 mod read;
