@@ -16,7 +16,7 @@ import records  # noqa: F401 (declares the calls to spoil)
 from harness import registry
 from harness.hostile import to_ndarray, trials
 from harness.running import SEED, as_list
-from harness.surviving import faults_of, refusal_allowed
+from harness.surviving import faults_of_independent, refusal_allowed
 from libraries import OURS, Process
 
 ROUNDS = int(os.environ.get("SWEEP_ROUNDS", "1"))
@@ -81,7 +81,7 @@ def attempt(operator, make_trial):
 
 def sweep(operator, rounds):
     makers = trials(operator, rounds)
-    faults = faults_of([partial(attempt, operator, maker) for maker in makers])
+    faults = faults_of_independent([partial(attempt, operator, maker) for maker in makers])
     return [f"{fault}\n    when {makers[index]()}" for index, fault in faults]
 
 
@@ -106,6 +106,6 @@ def test_the_sweep_notices_crashes_hangs_and_panics():
             raise mx.error.InternalError("on purpose")
 
     attempts = [int, partial(ctypes.string_at, 8), panic, partial(signal.raise_signal, signal.SIGPROF), int]
-    faults = dict(faults_of(attempts))
+    faults = dict(faults_of_independent(attempts))
     assert faults.keys() == {1, 2, 3}
     assert ("crash" in faults[1], "on purpose" in faults[2], faults[3]) == (True, True, "a hang")

@@ -159,3 +159,14 @@ def test_a_stride_far_beyond_the_window_leaves_only_bias_between():
     wanted = np.ones((1, 1, stride + 1, stride + 1))
     wanted[..., ::stride, ::stride] += x.asnumpy()
     np.testing.assert_array_equal(y.asnumpy(), wanted)
+
+
+def test_slices_in_any_order_and_overlap_add_their_gradients():
+    keys = [np.s_[0:2], np.s_[8:5:-1], np.s_[3:4], np.s_[7:9], np.s_[1:8:3], np.s_[9:10], np.s_[6:7]]
+    x, wanted = mx.sym.var("x"), np.zeros(10)
+    for key in keys:
+        wanted[key] += 1
+    slices = [x.slice(begin=key.start, end=key.stop, step=key.step or 1) for key in keys]
+    executor = mx.sym.concat(*slices, dim=0).simple_bind(mx.cpu(), x=(10,))
+    executor.backward(executor.forward(is_train=True)[0].ones_like())
+    assert executor.grad_dict["x"].asnumpy().tolist() == wanted.tolist()

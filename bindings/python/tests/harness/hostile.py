@@ -20,7 +20,7 @@ from .record import RECORDS
 from .running import as_list
 from .surviving import REFUSALS
 
-WHOLE = [0, -1, 1, 2, -3, 7, 2**16, 2**31 - 1, -(2**31), 2**32, 2**62, 2**63 - 1, -(2**63), 2**64 - 1]
+WHOLE = [0, -1, 1, 2, -3, 7, 3000, 2**21, 2**31 - 1, -(2**31), 2**32, 2**62, 2**63 - 1, -(2**63), 2**64 - 1]
 REAL = [0, -1, 0.5, 1e-30, 1e10, 1e300, -1e300, "nan", "inf", "-inf"]
 CONTENTS = [0, -1, 9, 2**31, -(2**31), 1e19, np.nan, np.inf, -np.inf]
 DTYPES = ["float16", "float64", "uint8", "int8", "int32", "int64", "bool"]
@@ -167,7 +167,7 @@ def input_spoilers(count):
 
 
 def guessed_calls(operator, arguments, counter):
-    """For an operator without a record: those of some plausible calls that it accepts, or else all of them."""
+    """For an operator without a record: the plausible calls that it accepts, or else all of them."""
     required = {
         name: (2, 2) if kind.startswith(("Shape", "tuple")) else values_of(kind)[0] if kind[0] == "{" else 1
         for name, kind in arguments

@@ -1,6 +1,7 @@
 """Running many attempts that might each crash or hang, and learning which did."""
 
 import contextlib
+import faulthandler
 import mmap
 import os
 import pickle
@@ -9,6 +10,7 @@ import signal
 import struct
 import tempfile
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 
 import mxnet as mx
 
@@ -35,6 +37,7 @@ def refusal_allowed():
 def _work(attempts, first, progress, findings):
     resource.setrlimit(resource.RLIMIT_AS, (ADDRESS_SPACE, ADDRESS_SPACE))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    faulthandler.disable()
     for index in range(first, len(attempts)):
         struct.pack_into("q", progress, 0, index)
         signal.setitimer(signal.ITIMER_PROF, BUSY_SECONDS)
@@ -72,3 +75,10 @@ def faults_of(attempts):
         )
         first = last + 1
     return faults[:ENOUGH_FAULTS]
+
+
+def faults_of_independent(attempts):
+    """`faults_of` for attempts that share no file, on two cores."""
+    with ThreadPoolExecutor(2) as pool:
+        halves = pool.map(faults_of, [attempts[0::2], attempts[1::2]])
+    return [(2 * index + half, fault) for half, faults in enumerate(halves) for index, fault in faults]

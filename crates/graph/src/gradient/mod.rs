@@ -71,11 +71,19 @@ impl<'b> Gradients<'b, '_> {
         while !windows.is_empty() {
             // Windows that do not overlap share one tensor.
             let (mut layer, mut taken) = (value.filled(0.0), Vec::<&[Span]>::new());
+            // Slices mostly come in order, and then miss the box around all those before them.
+            let mut around: Option<Vec<Span>> = None;
             windows.retain(|&(spans, gradient)| {
-                let fits = taken.iter().all(|other| other.iter().zip(spans).any(|(a, b)| a.misses(b)));
+                if spans.iter().any(|span| span.length == 0) {
+                    return false;
+                }
+                let misses = |other: &[Span]| other.iter().zip(spans).any(|(a, b)| a.misses(b));
+                let fits = around.as_deref().is_none_or(misses) || taken.iter().all(|other| misses(other));
                 if fits {
                     layer = layer.overwrite(spans, gradient);
                     taken.push(spans);
+                    around =
+                        Some(around.as_deref().unwrap_or(spans).iter().zip(spans).map(covering).collect());
                 }
                 !fits
             });
@@ -83,6 +91,14 @@ impl<'b> Gradients<'b, '_> {
         }
         self.sums[value.id()]
     }
+}
+
+/// Neither span may be empty.
+fn covering((a, b): (&Span, &Span)) -> Span {
+    let last = |span: &Span| span.start.wrapping_add_signed((span.length as isize - 1) * span.step);
+    let mut ends = [a.start, last(a), b.start, last(b)];
+    ends.sort_unstable();
+    (ends[0]..ends[3] + 1).into()
 }
 
 fn depends_on_wanted(program: &Program, wanted: &[bool]) -> Vec<bool> {
