@@ -1,6 +1,6 @@
 //! The inner loops of maps and reductions: one operation over a contiguous run of elements.
 //!
-//! Arithmetic exists for `f32`, `f64` and `i64`, and only `f32` is vectorised. A routine that one of them
+//! Arithmetic exists for `f32`, `f64` and `i64`, and only `f32` has a version for each instruction set. A routine that one of them
 //! lacks is done in `f64`, so that each rare function is compiled once.
 
 mod element;
@@ -38,10 +38,12 @@ impl Source {
     /// # Safety
     /// The source must be a run of `f32` that has a whole vector from `index` on.
     #[inline(always)]
-    unsafe fn load<I: rten_simd::Isa>(self, isa: I, index: usize) -> Vector<I> {
+    unsafe fn load<I: rten_simd::Isa, const N: usize>(self, isa: I, index: usize) -> Vector<I, N> {
         let address = self.start.cast::<f32>().wrapping_add(index);
         if self.lookahead != 0 {
-            prefetch(address.wrapping_byte_offset(self.lookahead));
+            for line in (0..Vector::<I, N>::LANES).step_by(16) {
+                prefetch(address.wrapping_add(line).wrapping_byte_offset(self.lookahead));
+            }
         }
         // SAFETY: passed on.
         unsafe { Vector::load(isa, address) }

@@ -126,11 +126,13 @@ impl Operator for OneHot {
     }
 
     fn lower<'b>(&self, call: &Call<'b, '_>) -> Result<Values<'b>> {
-        let [indices] = call.take();
-        let is_on =
-            indices.cast(DType::I64).expand(indices.rank()).equal(call.positions(&[self.depth].into(), 0));
+        let ([indices], shape) = (call.take(), &call.output().shape);
+        let [on, off] = [self.on_value, self.off_value].map(|value| call.scalar(value, self.dtype));
+        let wanted = indices.cast(DType::I64).flatten().expand(1);
+        let column = wanted.clamp(0.0, self.depth as f64 - 1.0);
+        let rows = off.broadcast_to(&[wanted.dim(0), self.depth].into());
         Ok(values![
-            is_on.select(call.scalar(self.on_value, self.dtype), call.scalar(self.off_value, self.dtype))
+            rows.scatter(1, column, column.equal(wanted).select(on, off), false).reshape(shape.clone())
         ])
     }
 }

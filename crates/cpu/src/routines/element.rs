@@ -107,6 +107,9 @@ pub fn convert(from: DType, to: DType) -> Routine {
     let run = match (from, to) {
         (DType::F16, DType::F32) => widen_halves,
         (DType::F32, DType::F16) => narrow_to_halves,
+        (DType::F32, DType::I64) => truncate_floats::<i64>,
+        (DType::F32, DType::I32) => truncate_floats::<i32>,
+        (DType::F32, DType::U8) => truncate_floats::<u8>,
         _ => with_element!(from, |From| with_element!(to, |To| convert_each::<From, To>)),
     };
     Routine { run, cost: 3 }
@@ -124,6 +127,29 @@ unsafe fn convert_each<From: Element, To: Element>(
     for index in 0..len {
         // SAFETY: both runs are this long.
         unsafe { target.add(index).write(source.add(index).read().cast()) }
+    }
+}
+
+/// Converting to `i32` is one instruction for a whole vector, where the numbers are known to fit.
+///
+/// # Safety
+/// As for [`Routine::run`].
+unsafe fn truncate_floats<To: Element>(isa: Isa, target: *mut u8, sources: &[Source; 3], len: usize) {
+    const GROUP: usize = 16;
+    let (source, mut done) = (sources[0].start.cast::<f32>(), 0);
+    // SAFETY: both runs are this long, and only numbers in the range of `i32` are converted unchecked.
+    unsafe {
+        while done + GROUP <= len {
+            let group = source.add(done).cast::<[f32; GROUP]>().read();
+            if !group.iter().fold(true, |fit, x| fit & (x.abs() < 2_147_483_648.0)) {
+                break;
+            }
+            let converted = group.map(|x| To::from_i64(x.to_int_unchecked::<i32>().into()));
+            target.cast::<To>().add(done).cast::<[To; GROUP]>().write(converted);
+            done += GROUP;
+        }
+        let rest = [Source::run(source.add(done).cast()); 3];
+        convert_each::<f32, To>(isa, target.add(done * size_of::<To>()), &rest, len - done);
     }
 }
 

@@ -14,7 +14,7 @@ const LN_2_LOW: f32 = (std::f64::consts::LN_2 - LN_2_HIGH as f64) as f32;
 
 /// `(n, p)` such that `e^x = 2^n (1 + p)`.
 #[inline(always)]
-fn split_exp<I: Isa>(x: Vector<I>) -> (Vector<I>, Vector<I>) {
+fn split_exp<I: Isa, const N: usize>(x: Vector<I, N>) -> (Vector<I, N>, Vector<I, N>) {
     // `(e^r - 1 - r) / r²` for `|r| ≤ ln 2 / 2`.
     const TAIL: [f32; 6] = [0.5, 0.16666667, 0.041666355, 0.008333274, 0.001394105, 0.00019913614];
     let n = x.rounded_product(LOG2_E);
@@ -23,7 +23,7 @@ fn split_exp<I: Isa>(x: Vector<I>) -> (Vector<I>, Vector<I>) {
 }
 
 #[inline(always)]
-pub fn exp<I: Isa>(x: Vector<I>) -> Vector<I> {
+pub fn exp<I: Isa, const N: usize>(x: Vector<I, N>) -> Vector<I, N> {
     // Underflow is slow on some processors, and masked logits would cause it everywhere.
     let vanishes = x.lt(-104.0);
     let (n, p) = split_exp(vanishes.select(0.0, x.at_most(89.0)));
@@ -34,7 +34,7 @@ pub fn exp<I: Isa>(x: Vector<I>) -> Vector<I> {
 }
 
 #[inline(always)]
-pub fn expm1<I: Isa>(x: Vector<I>) -> Vector<I> {
+pub fn expm1<I: Isa, const N: usize>(x: Vector<I, N>) -> Vector<I, N> {
     let (n, p) = split_exp(x.at_least(-20.0).at_most(89.0));
     // Halved, because 2^128 is out of range.
     let half_power = (n - 1.0).power_of_two();
@@ -43,13 +43,13 @@ pub fn expm1<I: Isa>(x: Vector<I>) -> Vector<I> {
 }
 
 #[inline(always)]
-pub fn sigmoid<I: Isa>(x: Vector<I>) -> Vector<I> {
+pub fn sigmoid<I: Isa, const N: usize>(x: Vector<I, N>) -> Vector<I, N> {
     let small = exp(-x.abs());
     x.lt(0.0).select(small, 1.0) / (small + 1.0)
 }
 
 #[inline(always)]
-pub fn tanh<I: Isa>(x: Vector<I>) -> Vector<I> {
+pub fn tanh<I: Isa, const N: usize>(x: Vector<I, N>) -> Vector<I, N> {
     let (n, p) = split_exp(x.abs().at_most(10.0) * 2.0);
     let power = n.power_of_two();
     let expm1 = p.mul_add(power, power - 1.0);
@@ -57,7 +57,7 @@ pub fn tanh<I: Isa>(x: Vector<I>) -> Vector<I> {
 }
 
 #[inline(always)]
-pub fn log<I: Isa>(x: Vector<I>) -> Vector<I> {
+pub fn log<I: Isa, const N: usize>(x: Vector<I, N>) -> Vector<I, N> {
     let subnormal = x.lt(f32::MIN_POSITIVE);
     let (mantissa, exponent) = (x * subnormal.select(16_777_216.0, 1.0)).mantissa_and_exponent(FRAC_1_SQRT_2);
     let exponent = exponent - subnormal.select(24.0, 0.0);
@@ -72,7 +72,7 @@ pub fn log<I: Isa>(x: Vector<I>) -> Vector<I> {
 }
 
 #[inline(always)]
-pub fn log1p<I: Isa>(x: Vector<I>) -> Vector<I> {
+pub fn log1p<I: Isa, const N: usize>(x: Vector<I, N>) -> Vector<I, N> {
     let sum = x + 1.0;
     // The first-order effect of what rounding took from the sum; NaN where the logarithm is infinite.
     let correction = (x - (sum - 1.0)) / sum;
@@ -80,7 +80,7 @@ pub fn log1p<I: Isa>(x: Vector<I>) -> Vector<I> {
 }
 
 #[inline(always)]
-pub fn erf<I: Isa>(x: Vector<I>) -> Vector<I> {
+pub fn erf<I: Isa, const N: usize>(x: Vector<I, N>) -> Vector<I, N> {
     // `erf(x) / x - 1`, in `x²` up to 1.
     const NEAR: [f32; 7] =
         [0.12837917, -0.37612626, 0.112836, -0.026854444, 0.005189535, -0.0008020841, 7.889119e-5];

@@ -7,41 +7,64 @@ use super::{Routine, Source};
 /// The cost of a call into the maths library.
 const CALL: usize = 48;
 
-/// The routine that applies a closure's body to elements of one type.
+/// The routine that applies a cheap closure's body to elements of one type.
 macro_rules! each {
     ($type:ty, |$($argument:ident),+| $body:expr) => {
         Routine {
             // SAFETY: `apply` asks what `Routine::run` does.
             run: |_, target, sources, len| unsafe {
-                apply::<$type, _>(target, sources, len, |[$($argument),+]| $body)
+                apply::<$type, _, 8>(target, sources, len, |[$($argument),+]| $body)
             },
-            cost: 6,
+            cost: 3,
         }
     };
 }
 
+/// The same for a body that the compiler cannot vectorise.
 macro_rules! call {
+    ($type:ty, |$($argument:ident),+| $body:expr) => {
+        Routine {
+            // SAFETY: `apply` asks what `Routine::run` does.
+            run: |_, target, sources, len| unsafe {
+                apply::<$type, _, 1>(target, sources, len, |[$($argument),+]| $body)
+            },
+            cost: CALL,
+        }
+    };
     ($type:ty, $function:path) => {
-        each!($type, |x| $function(x)).costing(CALL)
+        call!($type, |x| $function(x))
     };
 }
 
+/// Reads `GROUP` elements before it writes any, so the compiler can vectorise them although a source may be the
+/// target.
+///
 /// # Safety
 /// As for [`Routine::run`].
 #[inline(always)]
-unsafe fn apply<T: Copy, const N: usize>(
+unsafe fn apply<T: Copy, const N: usize, const GROUP: usize>(
     target: *mut u8,
     sources: &[Source; 3],
     len: usize,
     function: impl Fn([T; N]) -> T,
 ) {
-    let sources: [_; N] =
-        std::array::from_fn(|k| (sources[k].start.cast::<T>(), usize::from(!sources[k].splat)));
-    for index in 0..len {
-        // SAFETY: a run has `len` elements, and a splat is read at index zero.
-        unsafe {
-            let arguments = sources.map(|(start, step)| start.add(index * step).read());
-            target.cast::<T>().add(index).write(function(arguments));
+    let (target, grouped) = (target.cast::<T>(), if GROUP > 1 { len - len % GROUP } else { 0 });
+    // SAFETY: a run has `len` elements, and a splat has one, which is read at index zero.
+    unsafe {
+        let splats: [[T; GROUP]; N] = match len {
+            0 => return,
+            _ => std::array::from_fn(|k| [sources[k].start.cast::<T>().read(); GROUP]),
+        };
+        let sources: [(*const T, usize); N] = std::array::from_fn(|k| {
+            if sources[k].splat { (splats[k].as_ptr(), 0) } else { (sources[k].start.cast(), 1) }
+        });
+        for index in (0..grouped).step_by(GROUP) {
+            let groups = sources.map(|(start, step)| start.add(index * step).cast::<[T; GROUP]>().read());
+            let results: [T; GROUP] = std::array::from_fn(|lane| function(groups.map(|group| group[lane])));
+            target.add(index).cast::<[T; GROUP]>().write(results);
+        }
+        for index in grouped..len {
+            target.add(index).write(function(sources.map(|(start, step)| start.add(index * step).read())));
         }
     }
 }
@@ -55,7 +78,7 @@ pub fn unary_f32(op: UnaryOp) -> Option<Routine> {
 }
 
 pub fn binary_f32(op: BinaryOp) -> Option<Routine> {
-    (op == BinaryOp::Pow).then(|| each!(f32, |x, y| if y == 2.0 { x * x } else { x.powf(y) }).costing(CALL))
+    (op == BinaryOp::Pow).then(|| call!(f32, |x, y| if y == 2.0 { x * x } else { x.powf(y) }))
 }
 
 pub fn unary_f64(op: UnaryOp) -> Routine {
@@ -68,7 +91,7 @@ pub fn unary_f64(op: UnaryOp) -> Routine {
         UnaryOp::Ceil => each!(f64, |x| x.ceil()),
         UnaryOp::Trunc => each!(f64, |x| x.trunc()),
         UnaryOp::Round => each!(f64, |x| x.round()),
-        UnaryOp::Sqrt => call!(f64, f64::sqrt),
+        UnaryOp::Sqrt => each!(f64, |x| x.sqrt()).costing(8),
         UnaryOp::Cbrt => call!(f64, f64::cbrt),
         UnaryOp::Exp => call!(f64, f64::exp),
         UnaryOp::Expm1 => call!(f64, f64::exp_m1),
@@ -76,7 +99,7 @@ pub fn unary_f64(op: UnaryOp) -> Routine {
         UnaryOp::Log2 => call!(f64, f64::log2),
         UnaryOp::Log10 => call!(f64, f64::log10),
         UnaryOp::Log1p => call!(f64, f64::ln_1p),
-        UnaryOp::Sigmoid => each!(f64, |x| 1.0 / (1.0 + (-x).exp())).costing(CALL),
+        UnaryOp::Sigmoid => call!(f64, |x| 1.0 / (1.0 + (-x).exp())),
         UnaryOp::Sin => call!(f64, f64::sin),
         UnaryOp::Cos => call!(f64, f64::cos),
         UnaryOp::Tan => call!(f64, f64::tan),
@@ -88,7 +111,7 @@ pub fn unary_f64(op: UnaryOp) -> Routine {
         UnaryOp::Tanh => call!(f64, f64::tanh),
         // The standard library's inverse hyperbolic functions lose accuracy at the ends of their domains.
         UnaryOp::Asinh => call!(f64, libm::asinh),
-        UnaryOp::Acosh => each!(f64, |x| if x < 1.0 { f64::NAN } else { libm::acosh(x) }).costing(CALL),
+        UnaryOp::Acosh => call!(f64, |x| if x < 1.0 { f64::NAN } else { libm::acosh(x) }),
         UnaryOp::Atanh => call!(f64, libm::atanh),
         UnaryOp::Erf => call!(f64, libm::erf),
         UnaryOp::ErfInv => call!(f64, super::special::erf_inv),
@@ -103,13 +126,13 @@ pub fn binary_f64(op: BinaryOp) -> Routine {
         BinaryOp::Sub => each!(f64, |x, y| x - y),
         BinaryOp::Mul => each!(f64, |x, y| x * y),
         BinaryOp::Div => each!(f64, |x, y| x / y),
-        BinaryOp::Mod => each!(f64, |x, y| float_modulo(x, y)).costing(CALL),
-        BinaryOp::Pow => each!(f64, |x, y| x.powf(y)).costing(CALL),
+        BinaryOp::Mod => call!(f64, |x, y| float_modulo(x, y)),
+        BinaryOp::Pow => call!(f64, |x, y| x.powf(y)),
         BinaryOp::Max => each!(f64, |x, y| larger(x, y)),
         BinaryOp::Min => each!(f64, |x, y| smaller(x, y)),
-        BinaryOp::Hypot => each!(f64, |x, y| x.hypot(y)).costing(CALL),
+        BinaryOp::Hypot => call!(f64, |x, y| x.hypot(y)),
         BinaryOp::Polygamma => {
-            each!(f64, |x, order| super::special::polygamma(order as u8, x)).costing(4 * CALL)
+            call!(f64, |x, order| super::special::polygamma(order as u8, x)).costing(4 * CALL)
         }
         BinaryOp::Equal => each!(f64, |x, y| f64::from(x == y)),
         BinaryOp::NotEqual => each!(f64, |x, y| f64::from(x != y)),
@@ -134,9 +157,9 @@ pub fn binary_i64(op: BinaryOp) -> Option<Routine> {
         BinaryOp::Add => each!(i64, |x, y| x.wrapping_add(y)),
         BinaryOp::Sub => each!(i64, |x, y| x.wrapping_sub(y)),
         BinaryOp::Mul => each!(i64, |x, y| x.wrapping_mul(y)),
-        BinaryOp::Div => each!(i64, |x, y| if y == 0 { 0 } else { x.wrapping_div(y) }).costing(CALL),
-        BinaryOp::Mod => each!(i64, |x, y| integer_modulo(x, y)).costing(CALL),
-        BinaryOp::Pow => each!(i64, |x, y| integer_power(x, y)).costing(CALL),
+        BinaryOp::Div => call!(i64, |x, y| if y == 0 { 0 } else { x.wrapping_div(y) }),
+        BinaryOp::Mod => call!(i64, |x, y| integer_modulo(x, y)),
+        BinaryOp::Pow => call!(i64, |x, y| integer_power(x, y)),
         BinaryOp::Max => each!(i64, |x, y| x.max(y)),
         BinaryOp::Min => each!(i64, |x, y| x.min(y)),
         BinaryOp::Hypot | BinaryOp::Polygamma => return None,

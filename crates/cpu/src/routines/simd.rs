@@ -11,7 +11,7 @@ use crate::isa::Isa;
 
 /// A closure that is generic over the instruction set.
 trait Formula<const N: usize> {
-    fn apply<I: rten_simd::Isa>(arguments: [Vector<I>; N]) -> Vector<I>;
+    fn apply<I: rten_simd::Isa, const R: usize>(arguments: [Vector<I, R>; N]) -> Vector<I, R>;
 }
 
 /// The routine that applies a closure's body to vectors.
@@ -21,7 +21,7 @@ macro_rules! lanes {
         struct Body;
         impl Formula<ARITY> for Body {
             #[inline(always)]
-            fn apply<I: rten_simd::Isa>([$($argument),+]: [Vector<I>; ARITY]) -> Vector<I> {
+            fn apply<I: rten_simd::Isa, const R: usize>([$($argument),+]: [Vector<I, R>; ARITY]) -> Vector<I, R> {
                 $body
             }
         }
@@ -105,38 +105,52 @@ impl<F: Formula<N>, const N: usize> SimdOp for Pass<'_, F, N> {
 
     #[inline(always)]
     fn eval<I: rten_simd::Isa>(self, isa: I) {
-        let Self { target, len, .. } = self;
-        let sources = *self.sources;
-        let whole = len - len % Vector::<I>::LANES;
-        let mut arguments = [Vector::splat(isa, 0.0); N];
-        // SAFETY: a splat has one element. Whole vectors end at `whole`, and the mask covers the rest. Each
-        // vector is read before it is written, in case a source is the target.
+        let (done, _) = self.whole_vectors::<I, 4>(isa, 0);
+        let (done, mut arguments) = self.whole_vectors::<I, 1>(isa, done);
+        if done < self.len {
+            let tail = Mask::first(isa, self.len - done);
+            // SAFETY: the mask covers what is left of each run.
+            unsafe {
+                for (argument, source) in arguments.iter_mut().zip(self.sources) {
+                    if !source.splat {
+                        *argument = tail.load(source.start.cast::<f32>().add(done));
+                    }
+                }
+                tail.store(F::apply(arguments), self.target.add(done));
+            }
+        }
+    }
+}
+
+impl<F: Formula<N>, const N: usize> Pass<'_, F, N> {
+    /// Does as many vectors of `R` registers as fit from `index` on. Gives their end, and the splats.
+    #[inline(always)]
+    fn whole_vectors<I: rten_simd::Isa, const R: usize>(
+        &self,
+        isa: I,
+        mut index: usize,
+    ) -> (usize, [Vector<I, R>; N]) {
+        let (target, len, sources) = (self.target, self.len, *self.sources);
+        let mut splats = [Vector::splat(isa, 0.0); N];
+        // SAFETY: a splat has one element, and a run has `len`. Each vector is read before it is written, in case
+        // a source is the target.
         unsafe {
-            for (argument, source) in arguments.iter_mut().zip(sources) {
+            for (splat, source) in splats.iter_mut().zip(sources) {
                 if source.splat {
-                    *argument = Vector::splat(isa, source.start.cast::<f32>().read());
+                    *splat = Vector::splat(isa, source.start.cast::<f32>().read());
                 }
             }
-
-            let mut index = 0;
-            while index < whole {
+            while index + Vector::<I, R>::LANES <= len {
+                let mut arguments = splats;
                 for (argument, source) in arguments.iter_mut().zip(sources) {
                     if !source.splat {
                         *argument = source.load(isa, index);
                     }
                 }
                 F::apply(arguments).store(target.add(index));
-                index += Vector::<I>::LANES;
-            }
-            if whole < len {
-                let tail = Mask::first(isa, len - whole);
-                for (argument, source) in arguments.iter_mut().zip(sources) {
-                    if !source.splat {
-                        *argument = tail.load(source.start.cast::<f32>().add(whole));
-                    }
-                }
-                tail.store(F::apply(arguments), target.add(whole));
+                index += Vector::<I, R>::LANES;
             }
         }
+        (index, splats)
     }
 }

@@ -14,15 +14,32 @@ pub fn polygamma(order: u8, x: f64) -> f64 {
     if x <= 0.0 {
         return if x.fract() == 0.0 { f64::INFINITY } else { reflected(order, x) };
     }
+    if order == 0 {
+        return digamma(x);
+    }
     let factorial = |k: i32| (2..=k).map(f64::from).product::<f64>();
     let steps = (ASYMPTOTIC - x).ceil().max(0.0);
     let (near, x) = ((0..steps as i32).map(|k| (x + f64::from(k)).powi(-n - 1)).sum::<f64>(), x + steps);
     let series = (1..)
         .zip(BERNOULLI)
         .map(|(k, b)| b * factorial(2 * k + n - 1) / factorial(2 * k) * x.powi(-2 * k - n));
-    let leading = if n == 0 { -x.ln() } else { factorial(n - 1) * x.powi(-n) };
+    let leading = factorial(n - 1) * x.powi(-n);
     let magnitude = leading + factorial(n) * (0.5 * x.powi(-n - 1) + near) + series.sum::<f64>();
     if n % 2 == 0 { -magnitude } else { magnitude }
+}
+
+/// For a positive number. Every gradient of `gammaln` needs it, so it avoids the general series' powers.
+fn digamma(mut x: f64) -> f64 {
+    // The sum of the reciprocals passed on the way up, as one fraction.
+    let (mut numerator, mut denominator) = (0.0, 1.0);
+    while x < 10.0 {
+        (numerator, denominator, x) = (numerator * x + denominator, denominator * x, x + 1.0);
+    }
+    let (inverse, coefficients): (f64, [f64; 7]) =
+        (1.0 / x, std::array::from_fn(|k| BERNOULLI[k] / (2 * k + 2) as f64));
+    let series =
+        coefficients.iter().rev().fold(0.0, |sum, coefficient| (sum + coefficient) * inverse * inverse);
+    x.ln() - 0.5 * inverse - series - numerator / denominator
 }
 
 /// By the derivatives of `ψ(1 - x) - ψ(x) = π cot(πx)`, each a polynomial in the cotangent.

@@ -2,7 +2,7 @@
 //!
 //! [`Plan::new`] is the pipeline: fold what follows a product into its epilogue, decide which values are
 //! stored, choose their layouts while writing steps, merge neighbouring maps, group steps that can
-//! run in blocks of rows, place the temporaries in one
+//! run in blocks of rows, pack weights that several products share, place the temporaries in one
 //! arena, and compile each step.
 
 mod aliasing;
@@ -11,6 +11,7 @@ mod epilogue;
 mod fusion;
 mod memory;
 mod merge;
+mod packing;
 mod run;
 mod schedule;
 mod steady;
@@ -48,6 +49,8 @@ struct View {
 enum Work {
     Kernel(Kernel),
     Blocked(blocks::Blocked),
+    /// With what the log calls it.
+    Compiled(&'static str, Box<dyn Executable>),
 }
 
 struct Step {
@@ -61,6 +64,7 @@ struct Step {
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.work {
+            Work::Compiled(name, _) => f.write_str(name),
             Work::Blocked(blocked) => write!(f, "{} steps in blocks of rows", blocked.parts.len()),
             Work::Kernel(Kernel::Map(expr)) => write!(f, "Map of {} terms", expr.terms.len()),
             Work::Kernel(Kernel::Reduce { op, expr, .. }) => {
@@ -116,11 +120,12 @@ impl Plan {
         options: PlanOptions<'_>,
     ) -> Result<Self> {
         let program = stripped(&epilogue::fold(stripped(program)));
-        let schedule = schedule::write_steps(&program, options);
+        let mut schedule = schedule::write_steps(&program, options);
         let mut steps = merge::merge_maps(schedule.steps);
         if let Some(block_bytes) = backend.block_bytes() {
             steps = blocks::group(steps, block_bytes);
         }
+        let steps = packing::share(steps, &mut schedule.temporary_bytes, backend)?;
         log::debug!(
             "a plan of {} steps{}",
             steps.len(),
@@ -195,6 +200,7 @@ fn compile(
             outputs,
             steady_weights: step.steady_weights,
         }),
+        Work::Compiled(_, executable) => Ok(Compiled { executable, packer: None }),
         Work::Blocked(blocked) => {
             blocked.compile(backend).map(|executable| Compiled { executable, packer: None })
         }
