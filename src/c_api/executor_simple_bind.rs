@@ -121,7 +121,8 @@ impl<Length: Width> Request<Length> {
                 dtypes: read_codes(self.dtypes, "dtypes", DType::from_code)?,
                 storage_types: read_codes(self.storage_types, "stypes", StorageType::from_code)?,
                 requests: match_requests(&graph, count, names, words)?,
-                shared: other.as_deref().map(|other| (other, shared.into_iter().collect())),
+                shared: other.as_deref(),
+                shared_names: shared.into_iter().collect(),
                 pool: pool.as_mut(),
             };
             let executor = request.bind(graph, &placement)?;

@@ -178,7 +178,38 @@ impl Kind {
         decode_storage(&codes[count..count + self.outputs.len()]).map(Some)
     }
 
-    /// Refines the storage types of a backward pass's arrays, which have these tags. -1 is unknown.
+    /// What the backward pass reads, numbered through the outputs' gradients, the arguments and the outputs.
+    pub(super) fn backward_dependencies(&self) -> Result<Vec<c_int>> {
+        type Declare = unsafe extern "C" fn(
+            *const c_int,
+            *const c_int,
+            *const c_int,
+            *mut c_int,
+            *mut *mut c_int,
+            *mut c_void,
+        ) -> c_int;
+        let (outputs, slot) = (self.outputs.len(), kCustomOpPropDeclareBackwardDependency as usize);
+        let ids: Vec<c_int> = (0..).take(2 * outputs + self.arguments.len()).collect();
+        if !self.callbacks.has(slot) {
+            return Ok(ids);
+        }
+        let [seeds, arguments, results] =
+            [0, outputs, ids.len() - outputs].map(|start| ids[start..].as_ptr());
+        let (mut count, mut chosen) = (0, std::ptr::null_mut());
+        // SAFETY: it is a `CustomOpBwdDepFunc`, whose list lasts until its next call.
+        unsafe {
+            self.callbacks.call(
+                slot,
+                "declaring the backward pass's dependencies",
+                |declare: Declare, state| {
+                    declare(seeds, arguments, results, &raw mut count, &raw mut chosen, state)
+                },
+            )?;
+            slice(chosen, count, "dependencies").map(<[_]>::to_vec)
+        }
+    }
+
+    /// Refines the storage types of a backward pass's arrays, which have these tags.
     pub(super) fn infer_backward_storage(
         &self,
         mut codes: Vec<c_int>,

@@ -64,24 +64,19 @@ fn blank_gradients(
     outputs: &[Arc<NDArray>],
 ) -> Result<Vec<Arc<NDArray>>> {
     let (arguments, auxiliary) = inputs.split_at(kind.arguments.len());
-    let groups = [
-        (Tag::OutputGradient, seeds),
-        (Tag::Input, arguments),
-        (Tag::Output, outputs),
-        (Tag::InputGradient, arguments),
-        (Tag::Auxiliary, auxiliary),
-    ];
-    let code = |tag, array: &NDArray| {
-        if matches!(tag, Tag::InputGradient) { -1 } else { array.storage_type().code() }
-    };
-    let tagged = groups
-        .iter()
-        .flat_map(|&(tag, arrays)| arrays.iter().map(move |array| (code(tag, array), tag as c_int)));
-    let (codes, tags) = tagged.unzip();
-    let kinds = kind
-        .infer_backward_storage(codes, tags)?
-        .into_iter()
-        .skip(seeds.len() + arguments.len() + outputs.len());
+    // The rule sees only the arrays that the operator says its backward pass reads.
+    let readable = [(Tag::OutputGradient, seeds), (Tag::Input, arguments), (Tag::Output, outputs)];
+    let tagged = |tag: Tag| move |array: &Arc<NDArray>| (array.storage_type().code(), tag as c_int);
+    let readable: Vec<_> =
+        readable.iter().flat_map(|&(tag, arrays)| arrays.iter().map(tagged(tag))).collect();
+    let dependencies = kind.backward_dependencies()?;
+    let mut shown: Vec<_> =
+        (0..).zip(readable).filter(|(id, _)| dependencies.contains(id)).map(|(_, pair)| pair).collect();
+    let first_gradient = shown.len();
+    shown.extend(arguments.iter().map(|_| (StorageType::Dense.code(), Tag::InputGradient as c_int)));
+    shown.extend(auxiliary.iter().map(tagged(Tag::Auxiliary)));
+    let (codes, tags) = shown.into_iter().unzip();
+    let kinds = kind.infer_backward_storage(codes, tags)?.into_iter().skip(first_gradient);
     let zeros = |(input, storage): (&Arc<NDArray>, StorageType)| {
         let (ty, context) = input.describe()?;
         NDArray::zeros_in(storage, ty, context.for_results())

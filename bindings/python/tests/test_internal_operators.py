@@ -158,3 +158,22 @@ def test_debug_str_counts_what_the_gradient_keeps():
         symbol.simple_bind(mx.cpu(), x=(1 << 18,), grad_req=request) for request in ("null", "write")
     ]
     assert [re.search(r"Total (\d+) MB", executor.debug_str())[1] for executor in executors] == ["1", "2"]
+
+
+def test_parameters_stay_out_of_the_pool_that_buckets_share():
+    pool, layer = {}, mx.sym.FullyConnected(mx.sym.var("x"), num_hidden=2, name="fc")
+    layer.simple_bind(
+        mx.cpu(), "null", shared_arg_names=["fc_weight", "fc_bias"], shared_buffer=pool, x=(1, 3)
+    )
+    assert list(pool) == ["x"]
+
+
+def test_sync_batch_norm_moves_its_statistics_when_only_beta_learns():
+    beta, mean = nd.zeros(1), nd.zeros(1)
+    beta.attach_grad()
+    with autograd.record():
+        y = nd.contrib.SyncBatchNorm(
+            nd.array([[1], [3]]), nd.ones(1), beta, mean, nd.ones(1), momentum=0.5, key="k"
+        )
+    y.backward()
+    assert mean.asscalar() == 1

@@ -411,3 +411,36 @@ def test_a_fallback_warns_once(setting, warnings, monkeypatch):
     script = "import mxnet as mx; x = mx.nd.ones((2, 2)).tostype('csr'); x.exp(); x.exp(); x.sin()"
     log = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stderr
     assert log.count("Storage type fallback") == log.count("fallback: exp") == warnings
+
+
+@mx.operator.register("double_stored")
+class DoubleStoredProp(mx.operator.CustomOpProp):
+    def __init__(self):
+        super().__init__(need_top_grad=False)
+
+    def infer_storage_type(self, in_stype):
+        return in_stype, in_stype, []
+
+    def infer_storage_type_backward(self, ograd_stype, in_stype, out_stype, igrad_stype, aux_stype):
+        return [], in_stype, out_stype, in_stype, []
+
+    def create_operator(self, ctx, shapes, dtypes):
+        class DoubleStored(mx.operator.CustomOp):
+            def forward(self, is_train, req, in_data, out_data, aux):
+                self.assign(out_data[0], req[0], in_data[0] * 2)
+
+            def backward(self, req, out_grad, in_data, out_data, in_grad, aux):
+                assert in_grad[0].stype == "csr"
+                self.assign(in_grad[0], req[0], out_data[0])
+
+        return DoubleStored()
+
+
+def test_a_custom_operator_chooses_its_storage_types():
+    x = matrix([0, 2], [0, 1, 2])
+    x.attach_grad()
+    with autograd.record():
+        y = nd.Custom(x, op_type="double_stored")
+    y.backward()
+    assert y.stype == x.grad.stype == "csr"
+    assert x.grad.asnumpy().tolist() == y.asnumpy().tolist() == [[2, 0, 0], [0, 0, 4]]

@@ -70,8 +70,8 @@ impl SyncBatchNorm {
         meetings
     }
 
-    /// The mean and the variance of the whole batch. Their gradient updates the moving statistics.
-    fn batch_statistics(&self, data: &Array, moving: [Array; 2], dtype: DType) -> Result<[Array; 2]> {
+    /// The mean and the variance of the whole batch.
+    fn batch_statistics(&self, data: &Array, dtype: DType) -> Result<[Array; 2]> {
         // In float64, the mean of squares less the squared mean keeps enough digits.
         let (wide, per_channel) = (cast(data, DType::F64)?, [("axis", "1"), ("exclude", "1")]);
         let own = [
@@ -81,25 +81,37 @@ impl SyncBatchNorm {
         let own = call("stack", &own, &[])?;
         let [forward, backward] = self.join();
         let shared = forward.mean(&own)?;
-        let split = move |shared: &Array| {
-            let (mean, squares) = (shared.at(0)?, shared.at(1)?);
-            let variance = binary("elemwise_sub", &squares, &unary("square", &mean, &[])?)?;
-            Ok([cast(&mean, dtype)?, cast(&unary("relu", &variance, &[])?, dtype)?])
-        };
         if settings::is_recording() {
-            let (momentum, kept) = (self.momentum, shared.detach());
             autograd::record_custom(None, &[own], std::slice::from_ref(&shared), move |seeds| {
-                for (old, new) in moving.iter().zip(split(&kept)?) {
-                    let parts = [
-                        with_scalar("_mul_scalar", old, momentum)?,
-                        with_scalar("_mul_scalar", &new, 1.0 - momentum)?,
-                    ];
-                    old.copy_from(&call("elemwise_add", &parts, &[])?)?;
-                }
                 Ok(vec![backward.mean(&seeds[0])?])
             })?;
         }
-        split(&shared)
+        let (mean, squares) = (shared.at(0)?, shared.at(1)?);
+        let variance = binary("elemwise_sub", &squares, &unary("square", &mean, &[])?)?;
+        Ok([cast(&mean, dtype)?, cast(&unary("relu", &variance, &[])?, dtype)?])
+    }
+
+    /// An alias of the output whose backward pass moves the statistics, whichever input it is for.
+    fn updating(&self, output: &Array, moving: [Array; 2], statistics: [Array; 2]) -> Result<Array> {
+        let (alias, momentum) = (output.detach(), self.momentum);
+        if settings::is_recording() {
+            autograd::record_custom(
+                None,
+                std::slice::from_ref(output),
+                std::slice::from_ref(&alias),
+                move |seeds| {
+                    for (old, new) in moving.iter().zip(&statistics) {
+                        let parts = [
+                            with_scalar("_mul_scalar", old, momentum)?,
+                            with_scalar("_mul_scalar", new, 1.0 - momentum)?,
+                        ];
+                        old.copy_from(&call("elemwise_add", &parts, &[])?)?;
+                    }
+                    Ok(seeds.to_vec())
+                },
+            )?;
+        }
+        Ok(alias)
     }
 }
 
@@ -141,7 +153,7 @@ impl Interpreter for SyncBatchNorm {
         }
 
         let dtype = ty.dtype.arithmetic();
-        let [mean, variance] = self.batch_statistics(data, moving, dtype)?;
+        let [mean, variance] = self.batch_statistics(data, dtype)?;
         let gamma = if self.fix_gamma { unary("ones_like", gamma, &[])? } else { gamma.clone() };
         let scale = binary(
             "elemwise_mul",
@@ -156,6 +168,8 @@ impl Interpreter for SyncBatchNorm {
         let centred = binary("broadcast_sub", &cast(data, dtype)?, &spread(&mean)?)?;
         let output =
             binary("broadcast_add", &binary("broadcast_mul", &centred, &spread(&scale)?)?, &spread(beta)?)?;
-        Ok([cast(&output, ty.dtype)?, mean.detach(), variance.detach()].into_iter().collect())
+        let statistics = [mean.detach(), variance.detach()];
+        let output = self.updating(&cast(&output, ty.dtype)?, moving, statistics.clone())?;
+        Ok([output].into_iter().chain(statistics).collect())
     }
 }

@@ -274,7 +274,14 @@ fn check_head((array, gradient): &Head) -> Result<(Source, Option<Arc<NDArray>>)
     if given == ty {
         return Ok((source, Some(gradient.clone())));
     }
-    if given.dtype == ty.dtype && given.bytes() == ty.bytes() {
+    // MXNet never checks the shape, and programs get by with spare rows at the end.
+    let has_spare_rows = given.bytes() > ty.bytes() && given.shape.get(1..) == ty.shape.get(1..);
+    if given.dtype == ty.dtype && (given.bytes() == ty.bytes() || has_spare_rows) {
+        if has_spare_rows && source.reads_gradient()? {
+            log::warn!(
+                "the gradient for an output of {ty} is an array of {given}, whose last rows are ignored"
+            );
+        }
         return Ok((source, Some(NDArray::of(gradient.as_dense()?.tensor()?.part(0, ty.clone()), None))));
     }
     // Scripts pass any array for a loss head, since MXNet never looks at it.

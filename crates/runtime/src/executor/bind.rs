@@ -19,8 +19,10 @@ pub struct SimpleBind<'a> {
     pub storage_types: ByName<'a, StorageType>,
     /// One for each argument.
     pub requests: Vec<GradReq>,
-    /// An executor whose auxiliary states are used, and those of its arguments that have these names.
-    pub shared: Option<(&'a Executor, FxHashSet<&'a str>)>,
+    /// An executor whose auxiliary states are used, and its arguments that have `shared_names`.
+    pub shared: Option<&'a Executor>,
+    /// Arguments that stay out of the pool, with or without such an executor.
+    pub shared_names: FxHashSet<&'a str>,
     /// Arrays, by name, whose memory is used where it is large enough. New ones are added.
     pub pool: Option<&'a mut FxHashMap<String, Arc<NDArray>>>,
 }
@@ -79,7 +81,7 @@ impl SimpleBind<'_> {
         let requests: FxHashMap<usize, GradReq> =
             graph.inputs(Inputs::Arguments).into_iter().zip(self.requests.clone()).collect();
         let offered: ByName<'_, &Binding> = match self.shared {
-            Some((other, _)) => {
+            Some(other) => {
                 variables(other.graph()).map(|(_, node)| &*node.name).zip(&other.bindings).collect()
             }
             None => ByName::default(),
@@ -94,8 +96,7 @@ impl SimpleBind<'_> {
         let mut bindings = Vec::new();
         for (((index, node), ty), (storage, gradient_storage)) in variables(&graph).zip(&types).zip(kinds) {
             let (name, request, context) = (&*node.name, requests.get(&index).copied(), placement.of(node));
-            let is_shared =
-                request.is_none() || self.shared.as_ref().is_some_and(|(_, names)| names.contains(name));
+            let is_shared = request.is_none() || self.shared_names.contains(name);
             let offer = offered.get(name).filter(|_| is_shared);
             let array = match offer {
                 Some(Binding { array, .. }) => {
