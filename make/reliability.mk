@@ -14,9 +14,10 @@ FUZZ := $(CURDIR)/build/fuzz
 
 test: test-engine-models
 
+# A model that finds a deadlock may hang as it unwinds.
 test-engine-models:
 	cargo clippy --package mxrs-engine --features loom --lib --test models --locked -- -D warnings
-	cargo test --package mxrs-engine --features loom --test models --locked
+	timeout 1200 cargo test --package mxrs-engine --features loom --test models --locked
 
 sweep: $(ENVIRONMENT)
 	cargo build --locked

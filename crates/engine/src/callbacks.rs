@@ -35,6 +35,7 @@ impl Queue {
     }
 
     /// The innermost one of this thread.
+    #[inline]
     pub(crate) fn callback(&self) -> Option<&Callback> {
         self.callbacks.iter().rfind(|callback| callback.is_on_this_thread())
     }

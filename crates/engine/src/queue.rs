@@ -101,6 +101,7 @@ impl Queue {
     }
 
     /// Whether the caller should wait and do a job itself, and not leave it to a worker.
+    #[inline]
     pub(crate) fn prefers_caller(&self, uses: &Uses) -> bool {
         let is_heavy = self.queued_bytes.saturating_add(uses.bytes) > MOST_QUEUED_BYTES;
         (is_heavy || self.settings.is_naive) && !self.awaits_outsider()
@@ -120,11 +121,13 @@ impl Queue {
     }
 
     /// A callback always finds room, since the queue may be waiting for it.
+    #[inline]
     pub(crate) fn has_room(&self) -> bool {
         let length = self.unfinished.len();
         length < LIMIT || (length < LIMIT_BEHIND_PEERS && self.awaits_outsider()) || self.callback().is_some()
     }
 
+    #[inline]
     pub(crate) fn admit(&mut self, mut uses: Uses) -> Operation {
         if let Some(callback) = self.callback() {
             uses = uses.reading([&callback.own_work]);

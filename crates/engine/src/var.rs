@@ -74,6 +74,7 @@ impl Var {
         Arc::strong_count(&self.0) == 1 && self.live_failure().is_none()
     }
 
+    #[inline]
     pub(crate) fn id(&self) -> VarId {
         Arc::as_ptr(&self.0).addr()
     }
@@ -124,24 +125,27 @@ pub(crate) enum Charge {
 /// The variables of one operation. Naming one twice, or for both reading and writing, is fine.
 #[derive(Default)]
 pub struct Uses {
-    pub(crate) entries: SmallVec<[Use; 6]>,
+    pub(crate) entries: SmallVec<[Use; 4]>,
     pub(crate) name: Option<Arc<str>>,
     pub(crate) bytes: usize,
     pub(crate) charge: Charge,
 }
 
 impl Uses {
+    #[inline]
     pub fn new() -> Self {
         Self::default()
     }
 
     /// What the report of a stall calls the operation.
+    #[inline]
     pub fn named(mut self, name: impl Into<Arc<str>>) -> Self {
         self.name = Some(name.into());
         self
     }
 
     /// How much memory the operation keeps alive while it waits.
+    #[inline]
     pub fn owning(mut self, bytes: usize) -> Self {
         self.bytes = bytes;
         self
@@ -155,8 +159,10 @@ impl Uses {
         self.with(vars, true)
     }
 
+    #[inline]
     fn with<'a>(mut self, vars: impl IntoIterator<Item = &'a Var>, writes: bool) -> Self {
-        self.entries.extend(vars.into_iter().map(|var| Use { var: var.clone(), writes, turn: 0 }));
+        // For the usual one or two, pushing costs less than `extend` does.
+        vars.into_iter().for_each(|var| self.entries.push(Use { var: var.clone(), writes, turn: 0 }));
         self
     }
 
@@ -180,10 +186,12 @@ impl Uses {
     }
 
     /// The first variable that the operation still waits for.
+    #[inline]
     pub(crate) fn waiting(&self) -> Option<&Use> {
         self.entries.iter().find(|entry| !entry.has_turn())
     }
 
+    #[inline]
     pub(crate) fn obstacle(&self) -> Option<Milestone> {
         self.waiting().map(|entry| (entry.var.id(), entry.turn))
     }

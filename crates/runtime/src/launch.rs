@@ -36,8 +36,9 @@ pub(crate) fn launch(
         uses = uses.writing([&*devices::GENERATOR]);
     }
     mxrs_engine::try_push(uses, move |turn| {
-        let [read, written] =
-            [&inputs, &outputs].map(|list| SmallVec::<[_; 4]>::from_iter(list.iter().map(Region::buffer)));
+        let (mut read, mut written) = (SmallVec::<[_; 4]>::new(), SmallVec::<[_; 4]>::new());
+        inputs.iter().for_each(|input| read.push(input.buffer()));
+        outputs.iter().for_each(|output| written.push(output.buffer()));
         let launch = Launch { inputs: &read, outputs: &written, scalars: &scalars, device_id: context.id };
         let outcome = if turn == Turn::Run { plan.run(&launch) } else { Ok(()) };
         if turn == Turn::Skip || outcome.is_err() {
