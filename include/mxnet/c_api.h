@@ -457,9 +457,7 @@ int MXCustomFunctionRecord(int num_inputs,
 MXNET_DLL int MXListDataIters(uint32_t *count, DataIterCreator **creators);
 
 /**
- * The name, documentation and parameters of a kind of iterator.
- *
- * Limit: no iterator is built, so none has parameters.
+ * The name, documentation and parameters of a kind of iterator. The strings are permanent.
  */
 MXNET_DLL
 int MXDataIterGetIterInfo(DataIterCreator creator,
@@ -471,49 +469,50 @@ int MXDataIterGetIterInfo(DataIterCreator creator,
                           const char ***arg_descriptions);
 
 /**
- * Makes an iterator from keyword parameters.
+ * Makes an iterator from keyword parameters. Unknown ones are ignored.
  */
 MXNET_DLL
-int MXDataIterCreateIter(DataIterCreator handle,
-                         uint32_t num_param,
+int MXDataIterCreateIter(DataIterCreator creator,
+                         uint32_t num_params,
                          const char **keys,
-                         const char **vals,
-                         DataIterHandle *out);
+                         const char **values,
+                         DataIterHandle *iterator);
 
 /**
- * Frees an iterator.
+ * Frees an iterator. The arrays that it gave stay valid.
  */
-MXNET_DLL int MXDataIterFree(DataIterHandle handle);
+MXNET_DLL int MXDataIterFree(DataIterHandle iterator);
 
 /**
- * Moves to the next batch. `out` becomes 0 at the end of the epoch.
+ * Moves to the next batch. `found` becomes 0 at the end of the epoch.
  */
-MXNET_DLL int MXDataIterNext(DataIterHandle handle, int *out);
+MXNET_DLL int MXDataIterNext(DataIterHandle iterator, int *found);
 
 /**
  * Starts another epoch.
  */
-MXNET_DLL int MXDataIterBeforeFirst(DataIterHandle handle);
+MXNET_DLL int MXDataIterBeforeFirst(DataIterHandle iterator);
 
 /**
- * The data of the current batch.
+ * The data of the current batch. Later batches do not overwrite it.
  */
-MXNET_DLL int MXDataIterGetData(DataIterHandle handle, NDArrayHandle *out);
+MXNET_DLL int MXDataIterGetData(DataIterHandle iterator, NDArrayHandle *data);
 
 /**
- * The indices of the examples in the current batch.
+ * Which examples the current batch holds: their row numbers, or the ids of image records. The list stays
+ * valid until the iterator moves.
  */
-MXNET_DLL int MXDataIterGetIndex(DataIterHandle handle, uint64_t **out_index, uint64_t *out_size);
+MXNET_DLL int MXDataIterGetIndex(DataIterHandle iterator, uint64_t **index, uint64_t *size);
 
 /**
  * How many examples at the end of the current batch are padding.
  */
-MXNET_DLL int MXDataIterGetPadNum(DataIterHandle handle, int *pad);
+MXNET_DLL int MXDataIterGetPadNum(DataIterHandle iterator, int *pad);
 
 /**
- * The labels of the current batch.
+ * The labels of the current batch, as a vector if each example has one.
  */
-MXNET_DLL int MXDataIterGetLabel(DataIterHandle handle, NDArrayHandle *out);
+MXNET_DLL int MXDataIterGetLabel(DataIterHandle iterator, NDArrayHandle *label);
 
 /**
  * Lends an array's memory, without waiting for it. The borrower calls the tensor's deleter when it is done.
@@ -537,7 +536,14 @@ MXNET_DLL int MXNDArrayFromDLPack(DLManagedTensorHandle tensor, NDArrayHandle *o
 MXNET_DLL int MXNDArrayCallDLPackDeleter(DLManagedTensorHandle tensor);
 
 /**
- * Schedules a function that reports its own completion, ordered by engine variables.
+ * Schedules a function that reports its own completion, ordered by engine variables. Any address serves as a
+ * variable, and is never followed.
+ *
+ * `ctx_handle` points to two ints: a device type and an id. The function gets a run context that starts with
+ * them, and `on_complete`, which points to three words: `void (*done)(void *, void *, const void *error)` and
+ * its first two arguments. It must copy them, and call `done` once, from any thread. An `error` other than null
+ * fails what it writes. The function is skipped if a variable carries an error. `deleter` is always called.
+ * `prop_handle`, `priority` and `wait` have no effect.
  */
 MXNET_DLL
 int MXEnginePushAsync(EngineAsyncFunc async_func,
@@ -1040,7 +1046,8 @@ int MXImperativeInvokeEx(AtomicSymbolCreator creator,
 MXNET_DLL int MXKVStoreCreate(const char *kind, KVStoreHandle *out);
 
 /**
- * Chooses how pushed gradients are compressed.
+ * Makes a `device` store round dense gradients to two bits. The parameters are `type`, which must be `2bit`,
+ * and `threshold`.
  */
 MXNET_DLL
 int MXKVStoreSetGradientCompression(KVStoreHandle handle,
@@ -1126,7 +1133,8 @@ int MXKVStorePullEx(KVStoreHandle handle,
                     int priority);
 
 /**
- * Copies chosen rows of stored values into row-sparse arrays.
+ * Copies chosen rows of stored values into row-sparse arrays. `row_ids` has a dense array for each, whose
+ * numbers may be in any order and may repeat.
  */
 MXNET_DLL
 int MXKVStorePullRowSparse(KVStoreHandle handle,
@@ -1392,8 +1400,7 @@ MXNET_DLL int MXNDArraySyncCopyToCPU(NDArrayHandle array, void *data, size_t siz
 
 /**
  * Copies `source` into the values of `target` if `part` is -1, or else into that one of its index arrays.
- *
- * Limit: sparse arrays are not built, so `part` must be -1.
+ * A sparse `target` takes the length of `source`, and its parts need not agree until it is used.
  */
 MXNET_DLL int MXNDArraySyncCopyFromNDArray(NDArrayHandle target, NDArrayHandle source, int part);
 
@@ -1466,6 +1473,7 @@ MXNET_DLL int MXNDArrayGetShape(NDArrayHandle array, uint32_t *ndim, const uint3
 
 /**
  * The address of the first element, or null for an undefined array. Wait for the array before using it.
+ * That of a sparse array's stored values lasts until the array is next written.
  */
 MXNET_DLL int MXNDArrayGetData(NDArrayHandle array, void **out);
 
@@ -1492,8 +1500,6 @@ MXNET_DLL int MXNDArraySave(const char *path, uint32_t count, NDArrayHandle *arr
 
 /**
  * Reads a `.params` file of any version into arrays on the CPU. There is a name for each array, or none.
- *
- * Limit: a file with a sparse array fails with `NotImplementedError`.
  */
 MXNET_DLL
 int MXNDArrayLoad(const char *path,
@@ -1504,8 +1510,6 @@ int MXNDArrayLoad(const char *path,
 
 /**
  * `MXNDArrayLoad` from the bytes of a file.
- *
- * Limit: a file with a sparse array fails with `NotImplementedError`.
  */
 MXNET_DLL
 int MXNDArrayLoadFromBuffer(const void *bytes,
@@ -1522,8 +1526,6 @@ MXNET_DLL int MXNDArraySaveRawBytes(NDArrayHandle array, size_t *size, const cha
 
 /**
  * Reads what `MXNDArraySaveRawBytes` gave.
- *
- * Limit: a sparse array fails with `NotImplementedError`.
  */
 MXNET_DLL int MXNDArrayLoadFromRawBytes(const void *bytes, size_t size, NDArrayHandle *out);
 
@@ -1642,49 +1644,50 @@ MXNET_DLL int MXProfileAdjustCounter(ProfileHandle counter_handle, int64_t value
 MXNET_DLL int MXProfileSetMarker(ProfileHandle domain, const char *instant_marker_name, const char *scope);
 
 /**
- * Opens a file for writing records.
+ * Opens a file for writing records, and empties it.
  */
-MXNET_DLL int MXRecordIOWriterCreate(const char *uri, RecordIOHandle *out);
+MXNET_DLL int MXRecordIOWriterCreate(const char *path, RecordIOHandle *writer);
 
 /**
  * Closes a writer.
  */
-MXNET_DLL int MXRecordIOWriterFree(RecordIOHandle handle);
+MXNET_DLL int MXRecordIOWriterFree(RecordIOHandle writer);
 
 /**
- * Appends a record.
+ * Appends a record of less than 512 MiB. If that fails, the file ends with the record before it.
  */
-MXNET_DLL int MXRecordIOWriterWriteRecord(RecordIOHandle handle, const char *buf, size_t size);
+MXNET_DLL int MXRecordIOWriterWriteRecord(RecordIOHandle writer, const char *record, size_t size);
 
 /**
  * The offset at which the next record will start.
  */
-MXNET_DLL int MXRecordIOWriterTell(RecordIOHandle handle, size_t *pos);
+MXNET_DLL int MXRecordIOWriterTell(RecordIOHandle writer, size_t *offset);
 
 /**
  * Opens a file for reading records.
  */
-MXNET_DLL int MXRecordIOReaderCreate(const char *uri, RecordIOHandle *out);
+MXNET_DLL int MXRecordIOReaderCreate(const char *path, RecordIOHandle *reader);
 
 /**
  * Closes a reader.
  */
-MXNET_DLL int MXRecordIOReaderFree(RecordIOHandle handle);
+MXNET_DLL int MXRecordIOReaderFree(RecordIOHandle reader);
 
 /**
- * The next record, or null at the end of the file.
+ * The next record, or null at the end of the file. It is followed by a NUL, and stays valid until the next
+ * read from this reader.
  */
-MXNET_DLL int MXRecordIOReaderReadRecord(RecordIOHandle handle, const char **buf, size_t *size);
+MXNET_DLL int MXRecordIOReaderReadRecord(RecordIOHandle reader, const char **record, size_t *size);
 
 /**
  * Moves to the record that starts at an offset.
  */
-MXNET_DLL int MXRecordIOReaderSeek(RecordIOHandle handle, size_t pos);
+MXNET_DLL int MXRecordIOReaderSeek(RecordIOHandle reader, size_t offset);
 
 /**
  * The offset of the next record.
  */
-MXNET_DLL int MXRecordIOReaderTell(RecordIOHandle handle, size_t *pos);
+MXNET_DLL int MXRecordIOReaderTell(RecordIOHandle reader, size_t *offset);
 
 /**
  * Lists the names of all operators, aliases included. The list is permanent.
@@ -1864,12 +1867,15 @@ MXNET_DLL int MXGetGPUMemoryInformation64(int dev_id, uint64_t *free, uint64_t *
 MXNET_DLL int MXGetGPUMemoryInformation(int dev_id, int *free, int *total);
 
 /**
- * The process id and file descriptor by which another process can map an array.
+ * The process id, and a file descriptor by which another process can map an array. Send it a duplicate: the
+ * descriptor is the library's, and lasts until the array is freed or this thread calls this function again.
+ * An array that is not in `cpu_shared` memory is copied.
  */
 MXNET_DLL int MXNDArrayGetSharedMemHandle(NDArrayHandle handle, int *shared_pid, int *shared_id);
 
 /**
- * Maps an array that another process shared.
+ * Maps an array that another process shared. The library closes the descriptor `shared_id`, even if the call
+ * fails, unless it is not one of shared memory.
  */
 MXNET_DLL
 int MXNDArrayCreateFromSharedMem(int shared_pid,
@@ -1891,7 +1897,8 @@ int MXNDArrayCreateFromSharedMemEx(int shared_pid,
                                    NDArrayHandle *out);
 
 /**
- * Makes a row-sparse (1) or CSR (2) array. `aux_*` describe its index arrays.
+ * Makes a row-sparse (1) or CSR (2) array of zeros. Its index arrays are int64. They and the values get their
+ * lengths when they are filled, by an operator or by `MXNDArraySyncCopyFromNDArray`.
  */
 MXNET_DLL
 int MXNDArrayCreateSparseEx(int storage_type,
@@ -1925,12 +1932,13 @@ int MXNDArrayCreateSparseEx64(int storage_type,
                               NDArrayHandle *out);
 
 /**
- * Fails unless a sparse array's indices are consistent.
+ * Fails unless the lengths of a sparse array's parts agree. With `full_check`, its indices must also be in
+ * range and ascend. A dense array passes.
  */
 MXNET_DLL int MXNDArraySyncCheckFormat(NDArrayHandle handle, bool full_check);
 
 /**
- * The dtype of index array `i`.
+ * The dtype of index array `i`. A row-sparse array has its rows; a CSR array has `indptr`, then its columns.
  */
 MXNET_DLL int MXNDArrayGetAuxType(NDArrayHandle handle, uint32_t i, int *out_type);
 
@@ -2016,7 +2024,7 @@ MXNET_DLL int MXGenAtomicSymbolFromSymbol(SymbolHandle symbol, SymbolHandle *out
 MXNET_DLL int MXSymbolCutSubgraph(SymbolHandle symbol, SymbolHandle **inputs, int *count);
 
 /**
- * A symbol for the gradient with respect to some arguments. MXNet does not implement it either.
+ * Always fails, as it does in MXNet. An executor or the autograd tape gives gradients.
  */
 MXNET_DLL int MXSymbolGrad(SymbolHandle symbol, uint32_t count, const char **names, SymbolHandle *out);
 

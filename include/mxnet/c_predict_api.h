@@ -13,6 +13,11 @@
 
 #define MXNET_DLL
 
+/**
+ * A list of named arrays.
+ */
+typedef void *NDListHandle;
+
 typedef void *PredictorHandle;
 
 /**
@@ -21,11 +26,6 @@ typedef void *PredictorHandle;
 typedef void *NDArrayHandle;
 
 typedef void (*PredMonitorCallback)(const char *name, NDArrayHandle array, void *state);
-
-/**
- * A list of named arrays.
- */
-typedef void *NDListHandle;
 
 typedef uint32_t mx_uint;
 
@@ -41,7 +41,33 @@ extern "C" {
 MXNET_DLL const char *MXGetLastError(void);
 
 /**
- * Makes a predictor from a symbol's JSON, the bytes of a `.params` file, and the inputs' shapes.
+ * Reads a list of arrays from the bytes of a `.params` file, and converts them to float32.
+ */
+MXNET_DLL
+int MXNDListCreate(const char *nd_file_bytes,
+                   int nd_file_size,
+                   NDListHandle *out,
+                   uint32_t *out_length);
+
+/**
+ * The name, which may be empty, the elements and the shape of one array, all valid until the list is freed.
+ */
+MXNET_DLL
+int MXNDListGet(NDListHandle handle,
+                uint32_t index,
+                const char **out_key,
+                const float **out_data,
+                const uint32_t **out_shape,
+                uint32_t *out_ndim);
+
+/**
+ * Frees a list.
+ */
+MXNET_DLL int MXNDListFree(NDListHandle handle);
+
+/**
+ * Makes a predictor from a symbol's JSON, the bytes of a `.params` file, and the shapes of its float32 inputs.
+ * The lengths of input `i` are `input_shape_data` from `input_shape_indptr[i]` up to `input_shape_indptr[i + 1]`.
  */
 MXNET_DLL
 int MXPredCreate(const char *symbol_json_str,
@@ -56,7 +82,7 @@ int MXPredCreate(const char *symbol_json_str,
                  PredictorHandle *out);
 
 /**
- * `MXPredCreate`, with dtypes for some arguments.
+ * `MXPredCreate`, with dtypes for some inputs. A saved parameter keeps its own.
  */
 MXNET_DLL
 int MXPredCreateEx(const char *symbol_json_str,
@@ -74,7 +100,7 @@ int MXPredCreateEx(const char *symbol_json_str,
                    PredictorHandle *out);
 
 /**
- * `MXPredCreate`, with chosen internal nodes as the outputs.
+ * `MXPredCreate`, with chosen internal nodes as the outputs: by a node's name, or by that of one of its outputs.
  */
 MXNET_DLL
 int MXPredCreatePartialOut(const char *symbol_json_str,
@@ -91,7 +117,7 @@ int MXPredCreatePartialOut(const char *symbol_json_str,
                            PredictorHandle *out);
 
 /**
- * Makes `num_threads` predictors that share their parameters.
+ * Fills `out` with `num_threads` predictors that share their parameters and can run at the same time.
  */
 MXNET_DLL
 int MXPredCreateMultiThread(const char *symbol_json_str,
@@ -107,7 +133,7 @@ int MXPredCreateMultiThread(const char *symbol_json_str,
                             PredictorHandle *out);
 
 /**
- * Makes a predictor for other input shapes, over the same parameters.
+ * Makes a predictor for other input shapes, over the same parameters. The old one stays as it is.
  */
 MXNET_DLL
 int MXPredReshape(uint32_t num_input_nodes,
@@ -118,7 +144,13 @@ int MXPredReshape(uint32_t num_input_nodes,
                   PredictorHandle *out);
 
 /**
- * The shape of an output.
+ * Frees a predictor.
+ */
+MXNET_DLL int MXPredFree(PredictorHandle handle);
+
+/**
+ * The shape of an output, valid while the predictor lives. One that depends on the data is known after a
+ * forward pass, and valid until the next.
  */
 MXNET_DLL
 int MXPredGetOutputShape(PredictorHandle handle,
@@ -132,7 +164,8 @@ int MXPredGetOutputShape(PredictorHandle handle,
 MXNET_DLL int MXPredGetOutputType(PredictorHandle handle, uint32_t out_index, int *out_dtype);
 
 /**
- * Copies `size` elements into an input.
+ * Copies `size` elements, of the input's own dtype, into an input. Setting a parameter changes it for all the
+ * predictors that share it.
  */
 MXNET_DLL int MXPredSetInput(PredictorHandle handle, const char *key, const float *data, uint32_t size);
 
@@ -142,53 +175,24 @@ MXNET_DLL int MXPredSetInput(PredictorHandle handle, const char *key, const floa
 MXNET_DLL int MXPredForward(PredictorHandle handle);
 
 /**
- * Runs one step of the forward pass, and says how many remain.
+ * Runs one step of the forward pass, and says how many remain. The pass is fused, so step 0 is all of it.
  */
 MXNET_DLL int MXPredPartialForward(PredictorHandle handle, int step, int *step_left);
 
 /**
- * Copies `size` elements out of an output.
+ * Copies all `size` elements, of the output's own dtype, out of an output.
  */
 MXNET_DLL int MXPredGetOutput(PredictorHandle handle, uint32_t index, float *data, uint32_t size);
 
 /**
- * Frees a predictor.
- */
-MXNET_DLL int MXPredFree(PredictorHandle handle);
-
-/**
- * Shows every operator's outputs to a callback, and its inputs too if `monitor_all`.
+ * Shows every operator's outputs to a callback, and its inputs too if `monitor_all`. The callback frees the
+ * array. While it is set nothing is fused; null removes it.
  */
 MXNET_DLL
 int MXPredSetMonitorCallback(PredictorHandle handle,
                              PredMonitorCallback callback,
                              void *callback_handle,
                              bool monitor_all);
-
-/**
- * Reads a list of float32 arrays from the bytes of a `.params` file.
- */
-MXNET_DLL
-int MXNDListCreate(const char *nd_file_bytes,
-                   int nd_file_size,
-                   NDListHandle *out,
-                   uint32_t *out_length);
-
-/**
- * The name, elements and shape of one array in a list.
- */
-MXNET_DLL
-int MXNDListGet(NDListHandle handle,
-                uint32_t index,
-                const char **out_key,
-                const float **out_data,
-                const uint32_t **out_shape,
-                uint32_t *out_ndim);
-
-/**
- * Frees a list.
- */
-MXNET_DLL int MXNDListFree(NDListHandle handle);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -78,7 +78,7 @@ pub fn unary_f32(op: UnaryOp) -> Option<Routine> {
 }
 
 pub fn binary_f32(op: BinaryOp) -> Option<Routine> {
-    (op == BinaryOp::Pow).then(|| call!(f32, |x, y| if y == 2.0 { x * x } else { x.powf(y) }))
+    (op == BinaryOp::Pow).then_some(call!(f32, |x, y| if y == 2.0 { x * x } else { x.powf(y) }))
 }
 
 pub fn unary_f64(op: UnaryOp) -> Routine {
