@@ -34,6 +34,13 @@ pub fn start() {
         if !cfg!(test) {
             std::panic::set_hook(Box::new(|panic| log::debug!("{panic}")));
         }
+        // `python -m mxrs doctor` reads this line.
+        log::info!(
+            "mxrs {}: {} kernels, {} threads",
+            env!("CARGO_PKG_VERSION"),
+            cpu().isa_name(),
+            cpu().threads()
+        );
         crate::upkeep::start();
         mxrs_runtime::install(registry(), cpu());
         mxrs_runtime::sparse::install_rules(registry(), mxrs_ops_sparse::rules());

@@ -29,13 +29,7 @@ pub unsafe extern "C" fn MXSetEnv(name: *const c_char, value: *const c_char) -> 
         // SAFETY: by the pointer contract.
         let name = unsafe { c_string(name, "name")? };
         // SAFETY: both are strings, and the caller keeps other threads out of the environment.
-        let status = unsafe {
-            if value.is_null() {
-                libc::unsetenv(name.as_ptr())
-            } else {
-                libc::setenv(name.as_ptr(), value, 1)
-            }
-        };
+        let status = unsafe { mxrs_platform::environment::set(name, value) };
         ensure!(status == 0, "cannot set the variable {name:?}: {}", std::io::Error::last_os_error());
         Ok(())
     })

@@ -6,9 +6,8 @@
 //! is null, or else it is valid throughout the call, for one value, for as many as the count that goes with
 //! it, or up to the NUL that ends a string. Null is an error wherever something would be read or written.
 
-use std::ffi::{CStr, OsStr, c_char};
+use std::ffi::{CStr, c_char};
 use std::fmt::Display;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr::NonNull;
 
@@ -129,7 +128,8 @@ pub unsafe fn file_name<'a>(start: *const c_char, name: &str) -> Result<&'a Path
     let remote =
         [&b"s3://"[..], b"hdfs://", b"http://", b"https://"].iter().any(|uri| given.starts_with(uri));
     ensure!(!remote, "{}: only local files are supported", given.escape_ascii());
-    Ok(Path::new(OsStr::from_bytes(given.strip_prefix(b"file://").unwrap_or(given))))
+    mxrs_platform::files::path(given.strip_prefix(b"file://").unwrap_or(given))
+        .ok_or_else(|| mxrs_core::Error::new(format!("{}: the path is not UTF-8", given.escape_ascii())))
 }
 
 #[cfg(test)]

@@ -2,9 +2,8 @@
 
 use std::cell::Cell;
 use std::ffi::c_int;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
-use mxrs_core::{DType, TensorType, ensure};
+use mxrs_core::{DType, TensorType, bail};
 use mxrs_runtime::{Export, NDArray};
 
 use super::ndarray::ARRAYS;
@@ -30,7 +29,7 @@ pub unsafe extern "C" fn MXNDArrayGetSharedMemHandle(
         let (pid, id) = unsafe { (output(shared_pid, "shared_pid")?, output(shared_id, "shared_id")?) };
         let export = ARRAYS.get(handle)?.export()?;
         pid.set(std::process::id() as c_int);
-        id.set(export.as_raw_fd());
+        id.set(export.descriptor());
         LAST_EXPORT.set(Some(export));
         Ok(())
     })
@@ -47,11 +46,10 @@ unsafe fn import(
     out: *mut NDArrayHandle,
 ) -> c_int {
     guard(|| {
-        // SAFETY: it only reads flags, which nothing but a file in memory has.
-        let is_memory = unsafe { libc::fcntl(descriptor, libc::F_GET_SEALS) } >= 0;
-        ensure!(is_memory, "{descriptor} is not a file descriptor of shared memory");
-        // SAFETY: it is open, and the caller gives it up.
-        let file = unsafe { OwnedFd::from_raw_fd(descriptor) };
+        // SAFETY: the caller gives it up.
+        let Some(file) = (unsafe { mxrs_platform::shared::adopt(descriptor) }) else {
+            bail!("{descriptor} is not a file descriptor of shared memory")
+        };
         // SAFETY: by the pointer contract.
         let (shape, out) = unsafe { (slice(shape, ndim, "shape")?, output(out, "out")?) };
         let tensor = TensorType::checked(DType::from_code(dtype)?, decode(shape)?)?;

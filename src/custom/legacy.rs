@@ -1,7 +1,7 @@
 //! `_Native` and `_NDArray`, the operators behind `mx.operator.NumpyOp` and `NDArrayOp`. Their one parameter is
 //! the address of a struct of callbacks, so a file never gets to name them.
 
-use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::ffi::{c_char, c_int, c_uint};
 use std::sync::Arc;
 
 use mxrs_core::prelude::*;
@@ -149,23 +149,16 @@ fn succeeded(outcome: Option<bool>, what: &str) -> Result<()> {
     Ok(())
 }
 
-/// Reads through the kernel, so that a number that is not an address gives an error and not a crash.
+/// Asks the system first, so that a number that is not an address gives an error and not a crash.
 fn read_info<I: Info>(text: &str) -> Result<I> {
     let address = usize::from_str_radix(text.trim_start_matches("0x"), 16).unwrap_or(0);
-    let mut info = std::mem::MaybeUninit::<I>::zeroed();
-    let [local, remote] = [info.as_mut_ptr().cast(), address as *mut c_void]
-        .map(|iov_base| libc::iovec { iov_base, iov_len: size_of::<I>() });
-    // SAFETY: the call writes no more than `info` holds, and checks the other address itself.
-    let read =
-        unsafe { libc::process_vm_readv(libc::getpid(), &raw const local, 1, &raw const remote, 1, 0) };
-    let is_forbidden = read < 0 && std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT);
     ensure!(
-        address != 0 && (is_forbidden || read == size_of::<I>() as isize),
+        address != 0 && mxrs_platform::memory::is_readable(address, size_of::<I>()) != Some(false),
         "info is '{text}', which is not the address of its callbacks"
     );
     // SAFETY: both structs hold only pointers that may be null. A sandbox that forbids the check leaves the
     // address to the caller's word, like any other pointer.
-    Ok(unsafe { if is_forbidden { (address as *const I).read_unaligned() } else { info.assume_init() } })
+    Ok(unsafe { (address as *const I).read_unaligned() })
 }
 
 impl<I: Info> Params for Legacy<I> {

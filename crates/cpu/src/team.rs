@@ -245,7 +245,7 @@ fn forget_team_after_fork() {
     static REGISTERED: AtomicBool = AtomicBool::new(false);
     if !REGISTERED.swap(true, Relaxed) {
         // SAFETY: the hook only stores to an atomic, which the child of a fork may do.
-        unsafe { libc::pthread_atfork(None, None, Some(forget)) };
+        unsafe { mxrs_platform::fork::add_hooks(None, None, Some(forget)) };
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::os::unix::fs::FileExt;
 
 use mxrs_core::{DType, Params, Result, ensure};
 
@@ -121,7 +120,8 @@ impl IdxFile {
         let mut bytes = vec![0; numbers.len() * self.item];
         for (item, &number) in bytes.chunks_mut(self.item).zip(numbers) {
             let offset = 4 * (self.shape.len() + 1) + number as usize * self.item;
-            self.file.read_exact_at(item, offset as u64).map_err(|error| self.input.error(error))?;
+            mxrs_platform::read_exact_at(&self.file, item, offset as u64)
+                .map_err(|error| self.input.error(error))?;
         }
         Ok(bytes.into_iter().map(|byte| f32::from(byte) * factor).collect())
     }

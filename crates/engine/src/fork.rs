@@ -14,8 +14,8 @@ pub(crate) fn install_hooks() {
         && !INSTALLED.load(Ordering::Relaxed)
         && !INSTALLED.swap(true, Ordering::Relaxed)
     {
-        // SAFETY: the hooks are plain functions that live as long as the library.
-        unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+        // SAFETY: the gate is closed at the fork, so no other thread holds a lock.
+        unsafe { mxrs_platform::fork::add_hooks(Some(before), Some(in_parent), Some(in_child)) };
     }
 }
 

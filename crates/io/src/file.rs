@@ -1,11 +1,11 @@
 //! Reading files, and replacing them all at once. Errors leave it to the caller to name the file.
 
-use std::fs::{self, File, Metadata, OpenOptions, Permissions};
+use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufReader, BufWriter, Cursor, Read, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use mxrs_core::{Error, Result, bail};
+use mxrs_platform::files;
 
 /// As many links in a row as Linux follows.
 const MOST_LINKS: usize = 40;
@@ -48,7 +48,7 @@ pub fn replace_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()
                 return write_buffered(&file, write);
             }
             // An unlinked file, reached through /proc/self/fd, has no name to rename to.
-            if !is_named(&metadata, &target) {
+            if !files::is_named(&metadata, &target) {
                 file.set_len(0).map_err(io_error)?;
                 return write_buffered(&file, write);
             }
@@ -59,15 +59,16 @@ pub fn replace_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()
     };
 
     let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let draft = tempfile::Builder::new()
+    let mut builder = tempfile::Builder::new();
+    if let Some(permissions) = files::usual_permissions() {
+        builder.permissions(permissions);
+    }
+    let draft = builder
         .prefix(".mxrs-save-")
-        .permissions(Permissions::from_mode(0o666))
         .tempfile_in(folder)
         .map_err(|error| io_error(error).within("creating a file beside it"))?;
     if let Some(replaced) = replaced {
-        // Only root can give a file away, and only a member can give it to a group.
-        let _ = fchown(draft.as_file(), Some(replaced.uid()), None);
-        let _ = fchown(draft.as_file(), None, Some(replaced.gid()));
+        files::copy_owner(&replaced, draft.as_file());
         draft.as_file().set_permissions(replaced.permissions()).map_err(io_error)?;
     }
     write_buffered(draft.as_file(), write)?;
@@ -95,14 +96,11 @@ fn follow_links(path: &Path) -> Result<PathBuf> {
     bail!("too many levels of symbolic links")
 }
 
-fn is_named(file: &Metadata, name: &Path) -> bool {
-    fs::metadata(name).is_ok_and(|named| (named.dev(), named.ino()) == (file.dev(), file.ino()))
-}
-
 #[cfg(test)]
 mod tests {
+    use std::fs::Permissions;
     use std::os::fd::AsRawFd;
-    use std::os::unix::fs::symlink;
+    use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 
     use super::*;
 

@@ -1,6 +1,7 @@
 //! Passing arrays between processes.
 
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::ffi::c_int;
+use std::fs::File;
 use std::sync::Arc;
 
 use mxrs_core::{Context, Device, Result, Storage, TensorType};
@@ -10,15 +11,15 @@ use crate::NDArray;
 /// The descriptor of some shared memory that starts with an array's elements.
 pub enum Export {
     /// The array's own, which stays open while the array lives.
-    Own(RawFd),
-    Copy(OwnedFd),
+    Own(c_int),
+    Copy(File),
 }
 
-impl AsRawFd for Export {
-    fn as_raw_fd(&self) -> RawFd {
+impl Export {
+    pub fn descriptor(&self) -> c_int {
         match self {
             Self::Own(descriptor) => *descriptor,
-            Self::Copy(file) => file.as_raw_fd(),
+            Self::Copy(file) => mxrs_platform::shared::descriptor(file),
         }
     }
 }
@@ -28,12 +29,12 @@ impl NDArray {
     pub fn export(&self) -> Result<Export> {
         let buffer = self.tensor()?.region.buffer();
         match buffer.storage.descriptor().filter(|_| buffer.start == 0) {
-            Some(descriptor) => self.wait_to_read().map(|()| Export::Own(descriptor.as_raw_fd())),
+            Some(descriptor) => self.wait_to_read().map(|()| Export::Own(descriptor)),
             None => self.read(Storage::shared_copy)?.map(Export::Copy),
         }
     }
 
-    pub fn import(file: OwnedFd, ty: TensorType) -> Result<Arc<Self>> {
+    pub fn import(file: File, ty: TensorType) -> Result<Arc<Self>> {
         Self::from_storage(
             Storage::map_shared(file, ty.bytes())?,
             ty,

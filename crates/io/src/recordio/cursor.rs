@@ -1,6 +1,5 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 /// A file that is read from a position of its own. The system's position is shared with forked children, so
@@ -25,7 +24,7 @@ impl FileCursor {
 impl Read for FileCursor {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
         let Some(position) = &mut self.position else { return self.file.read(bytes) };
-        let count = self.file.read_at(bytes, *position)?;
+        let count = mxrs_platform::files::read_at(&self.file, bytes, *position)?;
         *position += count as u64;
         Ok(count)
     }
