@@ -4,11 +4,13 @@
 # make test-models              compares models from GluonCV and GluonTS with the original, on Python 3.11
 # make test-long                runs the Rust tests that need many gigabytes of memory
 #
-# They need Rust, a C and a C++ compiler, and Python 3.9 to 3.11. PYTHON=/path/to/python chooses one.
+# They need Rust, a C and a C++ compiler, and Python 3.9 to 3.13. PYTHON=/path/to/python chooses one.
 
-LIBRARY := $(abspath $(or $(CARGO_TARGET_DIR),target))/release/libmxnet.so
+TARGET_FOLDER := $(abspath $(or $(CARGO_TARGET_DIR),target))
+LIBRARY := $(TARGET_FOLDER)/release/libmxnet.so
 VENV := $(CURDIR)/.venv
 BIN := .venv/bin
+WHEEL_TOOLS := $(CURDIR)/build/wheel-tools
 ENVIRONMENT := .venv/installed
 # For the shell to expand: the folder may not exist when make starts.
 WHEEL = $$(echo "$(VENV)"/lib/python3*/site-packages/mxnet)
@@ -59,15 +61,19 @@ test-python: $(ENVIRONMENT) build
 
 include $(wildcard make/*.mk)
 
-# The frontend imports no NumPy after 1.23.5, which has no wheels for Python 3.12 or later.
+# Up to Python 3.11 the frontend runs unmended, on NumPy 1.23.5. Later Pythons have no such NumPy, so they get the
+# package's hook. The list of requirements is complete, and overrides the frontend's pin.
 $(ENVIRONMENT): requirements.txt
-	@for python in $(or $(PYTHON),python3.11 python3.10 python3.9 python3); do \
-	  if $$python -c 'import sys; sys.exit(not (3, 9) <= sys.version_info < (3, 12))' 2>/dev/null; then \
+	@for python in $(or $(PYTHON),python3.11 python3.10 python3.9 python3.12 python3.13 python3); do \
+	  if $$python -c 'import sys; sys.exit(not (3, 9) <= sys.version_info < (3, 14))' 2>/dev/null; then \
 	    echo "Setting up .venv with $$($$python --version)"; \
 	    exec $$python -m venv --clear .venv; \
 	  fi; \
 	done; \
-	echo "error: MXNet's frontend needs Python 3.9, 3.10 or 3.11. Install one, or set PYTHON to its path." >&2; \
+	echo "error: this needs Python 3.9 to 3.13. Install one, or set PYTHON to its path." >&2; \
 	exit 1
-	$(BIN)/pip install --quiet --disable-pip-version-check --requirement requirements.txt
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --requirement requirements.txt
+	@if $(BIN)/python -c 'import sys; sys.exit(sys.version_info < (3, 12))'; then \
+	  { echo "$(CURDIR)/bindings/python"; cat bindings/python/mxrs.pth; } > "$(WHEEL)/../mxrs.pth"; \
+	fi
 	@touch $@

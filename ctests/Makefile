@@ -23,7 +23,7 @@ TESTS = $(basename $(wildcard *.c *.cc))
 PROGRAMS = $(foreach headers,ours wheel,$(addprefix $(BUILD)/$(headers)/,$(TESTS)))
 SHARED = $(wildcard *.h) $(shell find ../include -name '*.h') Makefile
 
-.PHONY: test memcheck every-function-is-called
+.PHONY: test emulated memcheck every-function-is-called
 test: every-function-is-called
 	@set -e; for program in $(PROGRAMS); do \
 	  echo "$$program on our library"; \
@@ -31,6 +31,12 @@ test: every-function-is-called
 	  case $${program##*/} in strict_*) continue;; esac; \
 	  echo "$$program on the wheel's"; \
 	  LD_LIBRARY_PATH=$(WHEEL) $$program $(WHEEL)/libmxnet.so $(BUILD); \
+	done
+
+emulated: $(addprefix $(BUILD)/ours/,$(TESTS))
+	@set -e; for program in $^; do \
+	  echo "$$program under $(firstword $(EMULATOR))"; \
+	  LD_LIBRARY_PATH=$(dir $(LIBRARY)) $(EMULATOR) $$program $(LIBRARY) $(BUILD); \
 	done
 
 VALGRIND = valgrind --quiet --error-exitcode=99 --leak-check=full --show-leak-kinds=definite \
