@@ -13,6 +13,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         mxrs_ops_image::operators(),
         mxrs_ops_linalg::operators(),
         mxrs_ops_nn::operators(),
+        mxrs_ops_numpy::operators(),
         mxrs_ops_optim::operators(),
         mxrs_ops_random::operators(),
         mxrs_ops_sparse::operators(),

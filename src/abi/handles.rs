@@ -30,10 +30,12 @@ pub enum Kind {
     RecordWriter,
     Predictor,
     ArrayList,
+    Function,
+    Object,
 }
 
 impl Kind {
-    const ALL: [Self; 12] = [
+    const ALL: [Self; 14] = [
         Self::Array,
         Self::Symbol,
         Self::CachedOp,
@@ -46,6 +48,8 @@ impl Kind {
         Self::RecordWriter,
         Self::Predictor,
         Self::ArrayList,
+        Self::Function,
+        Self::Object,
     ];
 
     fn noun(self) -> &'static str {
@@ -62,6 +66,8 @@ impl Kind {
             Self::RecordWriter => "a RecordIO writer",
             Self::Predictor => "a predictor",
             Self::ArrayList => "a list of arrays",
+            Self::Function => "a packed function",
+            Self::Object => "an object",
         }
     }
 

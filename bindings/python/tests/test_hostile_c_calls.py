@@ -30,7 +30,7 @@ ADDRESSES = {"ContextHandle", "DLManagedTensorHandle", "EngineFnPropertyHandle",
 HANDLES = set(re.findall(r"typedef (?:const )?void \*(\w+);", HEADERS)) - ADDRESSES
 SYNONYMS = [{"AtomicSymbolCreator", "OpHandle"}]
 #: They have no use for their handle, so a bad one does no harm.
-INDIFFERENT = {"MXNetFuncFree", "MXNetObjectFree"}
+INDIFFERENT = {"MXNetFuncFree"}
 
 SLOTS = 256
 GRAPH = mx.sym.relu(mx.sym.var("x")).tojson()

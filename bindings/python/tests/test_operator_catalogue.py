@@ -30,10 +30,19 @@ TESTED_ELSEWHERE = {
     *["_Native", "_NDArray", "_CustomFunction", "_CachedOp", "_CachedOpThreadSafe", "_CrossDeviceCopy"],
     *["_NoGradient", "_broadcast_backward", "_split_v2_backward", "_npi_hsplit_backward"],
     *["_contrib_backward_hawkesll", "_contrib_backward_index_copy", "_contrib_backward_quadratic"],
+    # In `test_numpy.py`.
+    *["_npx_nonzero", "_npi_unique", "_npi_bincount", "_npi_share_memory"],
+    *["_npi_backward_ediff1d", "_npi_backward_nan_to_num", "_npi_backward_polyval"],
 }
 
 #: Arguments that we describe differently, and that still accept whatever the original does.
 DIFFERENCES = {
+    "_npi_norm": {
+        "ord": "default 2.0",
+        "axis": "default None",
+        "keepdims": "default 0.0",
+        "flag": "default -1.0",
+    },
     "_ones": {"shape": "default None"},
     "_zeros": {"shape": "default None"},
     "add_n": {"num_args": "required"},

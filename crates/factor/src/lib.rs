@@ -4,11 +4,14 @@
 
 #![forbid(unsafe_code)]
 
-use faer::linalg::solvers::{DenseSolveCore, PartialPivLu};
+use faer::linalg::solvers::{DenseSolveCore, PartialPivLu, Solve};
 use faer::{MatMut, MatRef, Side};
 
 /// Up to this order, `faer` takes longer to allocate a Cholesky factor than to find it.
 const SMALL_ORDER: usize = 8;
+
+/// Rounding a matrix to single precision can split a double eigenvalue by this share of its elements.
+const IMAGINARY_NOISE: f64 = 1e-3;
 
 /// The matrix has no such factorisation, or the iteration that finds it did not converge.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,6 +81,40 @@ pub fn symmetric_eigen(a: &[f64], values: &mut [f64], vectors: &mut [f64]) -> Re
     Ok(())
 }
 
+/// Finds `a = u diag(s) v`, with descending `s` and the rows of `v` orthonormal. `a` has no more rows than
+/// columns.
+pub fn svd(a: &[f64], u: &mut [f64], s: &mut [f64], v: &mut [f64]) -> Result<(), Failed> {
+    let rows = s.len();
+    if !a.iter().all(|x| x.is_finite()) {
+        return Err(Failed);
+    }
+    let factors = view(a, rows).thin_svd().map_err(|_| Failed)?;
+    view_mut(u, rows).copy_from(factors.U());
+    view_mut(s, rows).col_mut(0).copy_from(factors.S().column_vector());
+    view_mut(v, rows).copy_from(factors.V().transpose());
+    Ok(())
+}
+
+/// Finds the eigenvalues of `a`, and its eigenvectors as columns of length one. It fails unless they are real.
+pub fn real_eigen(a: &[f64], values: &mut [f64], vectors: &mut [f64]) -> Result<(), Failed> {
+    let order = values.len();
+    if !a.iter().all(|x| x.is_finite()) {
+        return Err(Failed);
+    }
+    let eigen = view(a, order).eigen().map_err(|_| Failed)?;
+    let largest = a.iter().fold(0.0, |largest, x| x.abs().max(largest));
+    for (column, value) in eigen.S().column_vector().iter().enumerate() {
+        if value.im.abs() > IMAGINARY_NOISE * largest {
+            return Err(Failed);
+        }
+        values[column] = value.re;
+        let vector = eigen.U().col(column);
+        let length = vector.iter().fold(0.0, |length, x| x.re.hypot(length));
+        vector.iter().enumerate().for_each(|(row, x)| vectors[row * order + column] = x.re / length);
+    }
+    Ok(())
+}
+
 /// An LU factorisation with partial pivoting.
 pub struct Lu(PartialPivLu<f64>);
 
@@ -103,6 +140,16 @@ impl Lu {
         let sign = self.pivots().map(f64::signum).product::<f64>();
         let logarithm = self.pivots().map(|pivot| pivot.abs().ln()).sum();
         (sign * permutation_sign(self.0.P().arrays().0.to_vec()), logarithm)
+    }
+
+    /// Solves `a x = b`.
+    pub fn solve(&self, b: &[f64], x: &mut [f64]) -> Result<(), Failed> {
+        if self.is_singular() {
+            return Err(Failed);
+        }
+        x.copy_from_slice(b);
+        self.0.solve_in_place(view_mut(x, self.0.U().nrows()));
+        Ok(())
     }
 
     pub fn invert(&self, inverse: &mut [f64]) -> Result<(), Failed> {

@@ -18,7 +18,7 @@ fn for_each_matrix<'b, const N: usize>(
     work: impl Fn([&[f64]; N], &mut [f64]) -> Result<()> + Send + Sync + 'static,
 ) -> Value<'b> {
     let (sizes, result_size) = (inputs.map(|x| x.rows() * x.columns()), tail.iter().product::<usize>());
-    let per_task = TASK_ELEMENTS.div_ceil(sizes[0]);
+    let per_task = TASK_ELEMENTS.div_ceil(sizes[0].max(1));
     let result = TensorType::new(DType::F64, with_tail(&inputs[0].shape(), 2, tail));
     let results = inputs[0].builder().host(&inputs.map(|x| x.cast(DType::F64)), &[result], move |host| {
         let inputs: [&[f64]; N] = std::array::from_fn(|index| host.input(index));
@@ -66,12 +66,12 @@ pub(crate) fn cholesky(a: Value<'_>) -> Value<'_> {
 
 /// What the inverse of a singular matrix is.
 #[derive(Clone, Copy)]
-pub(crate) enum Singular {
+pub enum Singular {
     Fails,
     Zeros,
 }
 
-pub(crate) fn inverse(a: Value<'_>, singular: Singular) -> Value<'_> {
+pub fn inverse(a: Value<'_>, singular: Singular) -> Value<'_> {
     let order = a.rows();
     let inverse = for_each_matrix([a], &[order, order], move |[a], inverse| {
         match (Lu::new(order, a).invert(inverse), singular) {
@@ -124,7 +124,7 @@ pub(crate) fn lq(a: Value<'_>) -> (Value<'_>, Value<'_>) {
 
 /// The eigenvectors, as rows, and the ascending eigenvalues. The gradient is symmetric, as `a` is taken to
 /// be.
-pub(crate) fn symmetric_eigen(a: Value<'_>) -> (Value<'_>, Value<'_>) {
+pub fn symmetric_eigen(a: Value<'_>) -> (Value<'_>, Value<'_>) {
     fn parts(joined: Value<'_>, order: usize) -> (Value<'_>, Value<'_>) {
         let (vectors, eigenvalues) = split(joined, order * order);
         (vectors.rolled(order, order), eigenvalues)
@@ -146,4 +146,62 @@ pub(crate) fn symmetric_eigen(a: Value<'_>) -> (Value<'_>, Value<'_>) {
         values![vectors.transpose().matmul(middle).matmul(vectors)]
     });
     parts(joined, order)
+}
+
+/// The `x` of `a x = b`.
+pub fn solve_general<'b>(a: Value<'b>, b: Value<'b>) -> Value<'b> {
+    let order = a.rows();
+    let x = for_each_matrix([a, b], &[order, b.columns()], move |[a, b], x| {
+        Lu::new(order, a).solve(b, x).map_err(|_| Error::new("the matrix is singular"))
+    });
+    x.with_gradient(&[a, b], &[], |back| {
+        let b_gradient = solve_general(back.inputs[0].transpose(), back.gradient);
+        values![-b_gradient.matmul(back.result.transpose()), b_gradient]
+    })
+}
+
+/// `1 / x`, but zero at zero.
+fn reciprocal_or_zero(x: Value<'_>) -> Value<'_> {
+    x.select(1.0 / x.select(x, 1.0), 0.0)
+}
+
+/// The `u`, descending `s` and `v` of `a = u diag(s) v`. `a` has no more rows than columns.
+pub fn svd(a: Value<'_>) -> [Value<'_>; 3] {
+    fn parts(joined: Value<'_>, rows: usize, columns: usize) -> [Value<'_>; 3] {
+        let (u, rest) = split(joined, rows * rows);
+        let (s, v) = split(rest, rows);
+        [u.rolled(rows, rows), s, v.rolled(rows, columns)]
+    }
+
+    let (rows, columns) = (a.rows(), a.columns());
+    let joined = for_each_matrix([a], &[rows * (rows + 1 + columns)], move |[a], joined| {
+        let (u, rest) = joined.split_at_mut(rows * rows);
+        let (s, v) = rest.split_at_mut(rows);
+        mxrs_factor::svd(a, u, s, v)
+            .map_err(|_| Error::new("the singular values did not converge; the matrix must be finite"))
+    });
+    let joined = joined.with_gradient(&[a], &[], move |back| {
+        let [[u, s, v], [u_gradient, s_gradient, v_gradient]] =
+            [back.result, back.gradient].map(|x| parts(x, rows, columns));
+        let (across, down) = (s.rolled(1, rows), s.rolled(rows, 1));
+        let (left, right) = (u.transpose().matmul(u_gradient), v_gradient.matmul(v.transpose()));
+        let rotations = (left - left.transpose()) * across + down * (right.transpose() - right);
+        let middle =
+            rotations * reciprocal_or_zero(across.square() - down.square()) + s_gradient.on_diagonal(0);
+        let outside = (v_gradient - right.matmul(v)) * reciprocal_or_zero(down);
+        values![u.matmul(middle.matmul(v) + outside)]
+    });
+    parts(joined, rows, columns)
+}
+
+/// The eigenvectors, as columns, and the eigenvalues, which must be real. They have no gradient.
+pub fn real_eigen(a: Value<'_>) -> (Value<'_>, Value<'_>) {
+    let order = a.rows();
+    let joined = for_each_matrix([a], &[order * (order + 1)], |[a], joined| {
+        let (vectors, eigenvalues) = joined.split_at_mut(a.len());
+        mxrs_factor::real_eigen(a, eigenvalues, vectors)
+            .map_err(|_| Error::new("input 'A' must be finite, and have real eigenvalues alone"))
+    });
+    let (vectors, eigenvalues) = split(joined, order * order);
+    (vectors.rolled(order, order), eigenvalues)
 }

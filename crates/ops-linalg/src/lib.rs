@@ -3,8 +3,8 @@
 #![forbid(unsafe_code)]
 
 mod decomposition;
-mod factors;
-mod matrix;
+pub mod factors;
+pub mod matrix;
 mod packing;
 mod product;
 mod triangular;

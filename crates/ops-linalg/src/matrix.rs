@@ -44,7 +44,7 @@ pub(crate) fn one_per_matrix(facts: &mut Facts<'_>, slot: Slot, batch: usize, sc
 }
 
 /// `shape`, with its last `replaced` axes replaced by `tail`.
-pub(crate) fn with_tail(shape: &Shape, replaced: usize, tail: &[usize]) -> Shape {
+pub fn with_tail(shape: &Shape, replaced: usize, tail: &[usize]) -> Shape {
     shape[..shape.rank() - replaced].iter().chain(tail).copied().collect()
 }
 
@@ -63,7 +63,7 @@ fn diagonal_span(order: usize, offset: i64) -> Span {
 }
 
 /// Operations on the last axes of a tensor.
-pub(crate) trait Matrices: Sized {
+pub trait Matrices: Sized {
     fn rows(self) -> usize;
 
     fn columns(self) -> usize;

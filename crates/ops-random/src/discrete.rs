@@ -31,7 +31,7 @@ impl Operator for RandInt {
     fn lower<'b>(&self, call: &Call<'b, '_>) -> Result<Values<'b>> {
         let TensorType { dtype, shape } = call.output().clone();
         let [low, high] = [self.low, self.high].map(|bound| call.scalar(bound, DType::I64));
-        let inputs = [seeded::seeds_to_fill(call, shape.elements()), low, high];
+        let inputs = [seeded::seeds_to_fill(**call, shape.elements()), low, high];
         let drawn = call.host(&inputs, &[TensorType::new(DType::I64, shape)], move |host| {
             let [low, high] = [1, 2].map(|bound| host.input::<i64>(bound)[0]);
             ensure!(low < high, "low is {low}, but must be less than high, which is {high}");
@@ -60,7 +60,7 @@ struct Multinomial {
 
 /// For each number from [0, 1), the position whose share of the weights it falls in. `ends` is scratch space
 /// as long as the weights.
-fn choose(weights: &[f32], uniforms: &[f64], ends: &mut [f64], chosen: &mut [i64]) -> Result<()> {
+pub fn choose(weights: &[f32], uniforms: &[f64], ends: &mut [f64], chosen: &mut [i64]) -> Result<()> {
     let mut total = 0.0;
     for (&weight, end) in weights.iter().zip(&mut *ends) {
         ensure!(weight >= 0.0, "a probability is {weight}, but must be at least 0");
@@ -137,12 +137,13 @@ impl Operator for Shuffle {
     fn lower<'b>(&self, call: &Call<'b, '_>) -> Result<Values<'b>> {
         let [x] = call.take();
         let Some(&length) = x.shape().first() else { return Ok(values![x]) };
-        let order = call.host(&[seeded::seeds(call, 1)], &[TensorType::new(DType::I64, [length])], |host| {
-            let order: &mut [i64] = host.output(0);
-            order.iter_mut().zip(0..).for_each(|(slot, position)| *slot = position);
-            order.shuffle(&mut seeded::generator(host.input(0)[0]));
-            Ok(())
-        });
+        let order =
+            call.host(&[seeded::seeds(**call, 1)], &[TensorType::new(DType::I64, [length])], |host| {
+                let order: &mut [i64] = host.output(0);
+                order.iter_mut().zip(0..).for_each(|(slot, position)| *slot = position);
+                order.shuffle(&mut seeded::generator(host.input(0)[0]));
+                Ok(())
+            });
         Ok(values![x.take(0, order[0])])
     }
 }
@@ -190,7 +191,7 @@ impl Operator for UniqueZipfian {
     fn lower<'b>(&self, call: &Call<'b, '_>) -> Result<Values<'b>> {
         let (shape, classes) = (&call.output().shape, self.range_max);
         let columns = shape[1].max(1);
-        Ok(call.host(&[seeded::seeds(call, shape[0])], call.outputs, move |host| {
+        Ok(call.host(&[seeded::seeds(**call, shape[0])], call.outputs, move |host| {
             let rows = host.output(0).chunks_mut(columns).zip(host.output::<i64>(1)).zip(host.input(0));
             host.for_each(rows, |((row, draws), &seed)| {
                 *draws = distinct_classes(classes, seed, row);

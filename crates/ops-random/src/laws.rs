@@ -39,7 +39,7 @@ fn by_rejection<'b, const N: usize>(
     matrix: &TensorType,
     draw: fn([f64; N], &mut Generator) -> Result<f64>,
 ) -> Value<'b> {
-    let mut inputs = values![seeded::seeds_to_fill(call, matrix.shape.elements())];
+    let mut inputs = values![seeded::seeds_to_fill(**call, matrix.shape.elements())];
     inputs.extend(parameters.map(|parameter| parameter.cast(DType::F64)));
     let columns = matrix.shape[1];
     call.host(&inputs, &[TensorType::new(DType::F64, matrix.shape.clone())], move |host| {

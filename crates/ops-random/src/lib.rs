@@ -9,9 +9,11 @@ mod density;
 mod discrete;
 mod laws;
 mod sampling;
-mod seeded;
+pub mod seeded;
 
 use mxrs_core::OpDef;
+
+pub use self::discrete::choose;
 
 pub fn operators() -> Vec<OpDef> {
     [density::rows(), discrete::rows(), sampling::rows()].into_iter().flatten().collect()

@@ -146,6 +146,11 @@ def call(*inputs, **params):
     return Call(inputs, params)
 
 
+def np_call(*inputs, **params):
+    """A call of an `mx.np` operator, with NumPy's shapes. Its wrapper would refuse classic arrays."""
+    return call(*inputs, **params).in_numpy_shapes().by_position()
+
+
 def record(operator, *calls, differentiable=None, random=False, modal=False, loss=False, eager=False):
     """Declares the calls that test `operator`.
 

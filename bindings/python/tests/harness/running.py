@@ -6,7 +6,7 @@ What a run leaves behind is a dictionary of NumPy arrays: "output 0", "input 0",
 import mxnet as mx
 import numpy as np
 
-from .registry import compose_by_position, eager_function, invoke_by_position, symbol_function
+from .registry import compose_by_position, describe, eager_function, invoke_by_position, symbol_function
 
 SEED = 7
 #: What an array holds before it is overwritten, or added to.
@@ -53,7 +53,9 @@ def variables(call):
 
 def compose(call, inputs):
     if call.skips_wrapper:
-        return compose_by_position(call.operator, inputs, call.params, "op")
+        counter = describe(call.operator)[2]
+        count = {counter: len(inputs)} if counter else {}
+        return compose_by_position(call.operator, inputs, count | call.params, "op")
     return symbol_function(call.operator)(*inputs, name="op", **call.params)
 
 
