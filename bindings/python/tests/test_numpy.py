@@ -56,6 +56,10 @@ def test_delete_ignores_positions_outside_the_axis():
     assert_equal(mx.np.delete(array(TABLE), array([4, 1, 4, 9]), 0), np.delete(TABLE, [1, 4], 0))
 
 
+def test_delete_from_an_empty_array_with_a_long_axis():
+    assert mx.np.delete(mx.np.ones((0, 2**30)), slice(None, None, 2), 1).shape == (0, 2**29)
+
+
 def test_shared_memory():
     x = array(TABLE)
     assert [mx.np.shares_memory(x[:2], other) for other in [x[1], x[2], x.copy()]] == [True, False, False]
@@ -86,6 +90,14 @@ def test_a_weight_gets_its_shape_from_a_product(product):
     x, weight = (mx.sym.var(name).as_np_ndarray() for name in ["x", "weight"])
     result = getattr(mx.sym.np, product)(x, weight.T / 2)
     assert result.infer_shape(x=(2, 3), weight=(5, -1))[:2] == ([(2, 3), (5, 3)], [(2, 5)])
+
+
+@pytest.mark.parametrize("layer", ["RNN", "GRU", "LSTM"])
+def test_a_recurrent_layer_learns_its_input_size(layer):
+    net = getattr(mx.gluon.rnn, layer)(4, num_layers=2, bidirectional=True)
+    net.initialize()
+    assert net(mx.np.ones((5, 2, 3))).shape == (5, 2, 8)
+    assert net.l0_i2h_weight.shape[1] == 3
 
 
 MATRICES = np.random.default_rng(1).normal(size=(2, 3, 4))

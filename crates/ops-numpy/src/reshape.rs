@@ -21,6 +21,12 @@ fn reshaped<'b>(x: Value<'b>, dims: &[Dim], order: &str, wanted: &[i64]) -> Resu
     }
 }
 
+/// A recurrent layer's weights learn their shapes backwards, through a reshape.
+fn relate_sizes(facts: &mut Facts<'_>, newshape: &[i64]) -> Result<()> {
+    facts.set_shape(Out(0), PartialShape::from_user(newshape, true)?)?;
+    facts.same_size(In(0), Out(0))
+}
+
 /// The same elements under another shape.
 #[derive(Params)]
 struct Reshape {
@@ -32,6 +38,10 @@ struct Reshape {
 }
 
 impl Formula for Reshape {
+    fn relate(&self, facts: &mut Facts<'_>) -> Result<()> {
+        relate_sizes(facts, &self.newshape)
+    }
+
     fn apply<'b>(&self, trace: &Trace<'b, '_>) -> Result<Values<'b>> {
         let dims = PartialShape::from_user(&self.newshape, true)?.dims().cloned().unwrap_or_default();
         reshaped(trace.inputs[0], &dims, &self.order, &self.newshape)
@@ -83,6 +93,14 @@ fn decode(lengths: &[usize], codes: &[i64]) -> Option<Dims> {
 }
 
 impl Formula for CodedReshape {
+    fn relate(&self, facts: &mut Facts<'_>) -> Result<()> {
+        if self.newshape.iter().all(|&code| code >= -1) {
+            relate_sizes(facts, &self.newshape)
+        } else {
+            Ok(())
+        }
+    }
+
     fn apply<'b>(&self, trace: &Trace<'b, '_>) -> Result<Values<'b>> {
         let [x] = trace.take();
         let (mut lengths, mut codes) = (x.shape(), self.newshape.clone());

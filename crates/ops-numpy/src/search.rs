@@ -157,7 +157,11 @@ impl Interpreter for Unique {
         let axis = resolve_axis(self.axis.unwrap_or(0), shape.rank())?;
         let (length, axis_text) = (shape[axis], axis.to_string());
         let x = settings::with(false, false, || inputs[0].detach().reshape(shape))?;
-        let slices = quietly("_np_moveaxis", &[x.clone()], &[("source", &axis_text), ("destination", "0")])?;
+        let slices = quietly(
+            "_np_moveaxis",
+            std::slice::from_ref(&x),
+            &[("source", &axis_text), ("destination", "0")],
+        )?;
         let keys = sort_keys(&slices)?;
         let width = keys.len() / length.max(1);
         let slice = |position: usize| &keys[position * width..][..width];

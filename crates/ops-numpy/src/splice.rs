@@ -161,15 +161,27 @@ impl Interpreter for Delete {
         let whole = shape_of(&inputs[0])?;
         let shape = if self.places.axis.is_some() { whole } else { [whole.elements()].into() };
         let axis = resolve_axis(self.places.axis.unwrap_or(0), shape.rank())?;
-        let mut removed = match self.fixed_positions(shape[axis])? {
-            Some(span) => (0..span.length as i64).map(|i| span.start as i64 + i * span.step as i64).collect(),
-            None => integers(&inputs[1])?,
+        let (length, fixed) = (shape[axis], self.fixed_positions(shape[axis])?);
+        let mut listed = inputs.get(1).map(|positions| integers(positions)).transpose()?.unwrap_or_default();
+        listed.retain(|position| (0..length as i64).contains(position));
+        listed.sort_unstable();
+        listed.dedup();
+        let taken = if shape.elements() == 0 {
+            // An empty array's axis may be far too long to list.
+            inputs[0].reshape(shape.with(axis, length - fixed.map_or(listed.len(), |span| span.length)))?
+        } else {
+            let spanned =
+                |span: Span| (0..span.length as i64).map(move |i| span.start as i64 + i * span.step as i64);
+            let mut is_kept = vec![true; length];
+            fixed
+                .into_iter()
+                .flat_map(spanned)
+                .chain(listed)
+                .for_each(|position| is_kept[position as usize] = false);
+            let kept: Vec<i64> = (0..length as i64).filter(|&position| is_kept[position as usize]).collect();
+            let operands = [inputs[0].reshape(shape)?, positions_beside(&inputs[0], &kept, [kept.len()])?];
+            call("take", &operands, &[("axis", &axis.to_string())])?
         };
-        removed.sort_unstable();
-        let kept: Vec<i64> =
-            (0..shape[axis] as i64).filter(|at| removed.binary_search(at).is_err()).collect();
-        let operands = [inputs[0].reshape(shape)?, positions_beside(&inputs[0], &kept, [kept.len()])?];
-        let taken = call("take", &operands, &[("axis", &axis.to_string())])?;
         autograd::tie(&inputs[1..], [taken].into_iter().collect())
     }
 }
