@@ -51,7 +51,7 @@ for name in ["true_divide", "arctan2", "copysign", "ldexp"]:
         record(f"_npi_{side}{name}_scalar", plain.gradients_by_differences(WRONG) if is_wrong else plain)
 
 for name in ["lcm", "bitwise_and", "bitwise_or", "bitwise_xor"]:
-    on_flags = call(FLAGS, OTHER_FLAGS).like_numpy("the original takes no booleans", getattr(np, name))
+    on_flags = call(FLAGS, OTHER_FLAGS)
     record(f"_npi_{name}", call(ints(4, 1, low=-20, high=20), ints(5)), *[on_flags] * (name != "lcm"))
     record(f"_npi_{name}_scalar", call(ints(7), scalar=6.0), call(floats(2), scalar=1).fails("integers"))
 

@@ -87,7 +87,7 @@ record(
     call(floats(2, 3), ord=3, axis=(1,), keepdims=True),
     *[
         solved(doubles(3, 2, 2), ord=order, axis=(0, 2), flag=flag).like_numpy(
-            "the original's gradients of these are partly wrong",
+            "the original's gradient mostly fails, or is wrong",
             lambda x, name=name: np.linalg.norm(x, name, (0, 2)),
         )
         for order, flag, name in [(2, 1, "fro"), (2, 2, "nuc"), (-2, 0, -2), (1, -1, 1), (np.inf, -1, np.inf)]

@@ -48,9 +48,7 @@ for name in ["var", "std"]:
 record(
     "_npi_average",
     call(floats(2, 3), positive(3), axis=1),
-    call(floats(2, 3), positive(2, 3), axis=0, returned=True).gradients_by_differences(
-        "the sum has none there"
-    ),
+    call(floats(2, 3), positive(2, 3), axis=0, returned=True),
     call(floats(2, 3), weighted=False),
     call(floats(2, 3), positive(2), axis=1).fails("weights"),
     differentiable=[0],

@@ -16,10 +16,7 @@ record("_npi_logspace", call(start=1, stop=3, num=4, endpoint=False, base=2))
 record("_npi_eye", call(N=3, M=4, k=-1), call(N=-1).fails("'N'"))
 record("_npi_indices", call(dimensions=(2, 3)))
 for name in ["hanning", "hamming", "blackman"]:
-    window = call(M=6).like_numpy(
-        "the original's pi is coarse", lambda name=name: np.float32(getattr(np, name)(6))
-    )
-    record(f"_npi_{name}", window, call(M=1))
+    record(f"_npi_{name}", call(M=6), call(M=1))
 
 record(
     "_np_reshape", call(floats(2, 3), newshape=(-1, 2)), call(floats(2, 3), newshape=(4, -1)).fails("reshape")
@@ -81,7 +78,7 @@ record(
     call(floats(2, 3), pad_width=WIDTHS, constant_value=2),
     *[
         call(distinct(2, 3), pad_width=WIDTHS, mode=mode).like_numpy(
-            "the original's gradient ignores the margins", lambda x, mode=mode: np.pad(x, WIDTHS, mode)
+            "the original has no gradient in this mode", lambda x, mode=mode: np.pad(x, WIDTHS, mode)
         )
         for mode in ["edge", "reflect", "symmetric", "maximum", "minimum"]
     ],
