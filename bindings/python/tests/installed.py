@@ -84,6 +84,16 @@ class Installed(unittest.TestCase):
         result = mx.nd.softmax(x, 0) if FRONTEND == (1, 5) else mx.nd.softmax(x, None, 0)
         assert_equal(result.asnumpy(), np.full((4, 2), 0.25))
 
+    @unittest.skipIf(FRONTEND < (1, 6), "it has no mx.np")
+    def test_numpy_functions_that_were_operators(self):
+        x = mx.np.array([1, 2, 3])
+        assert_equal(mx.np.ones_like(x).asnumpy(), [1, 1, 1])
+        assert_equal(mx.np.zeros_like(x).asnumpy(), [0, 0, 0])
+        assert_equal(mx.np.broadcast_to(x, (2, 3)).asnumpy(), [[1, 2, 3], [1, 2, 3]])
+        shuffled = mx.np.arange(50)
+        mx.np.random.shuffle(shuffled)
+        assert list(shuffled.asnumpy()) != sorted(shuffled.asnumpy()) == list(range(50))
+
     @unittest.skipIf(FRONTEND < (1, 6), "it has no 64-bit sizes")
     def test_large_tensors(self):
         assert mx.sym.var("x").infer_shape(x=(2**32 + 1, 2))[1] == [(2**32 + 1, 2)]
