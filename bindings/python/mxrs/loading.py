@@ -31,8 +31,8 @@ def find_spec(name: str, path: Sequence[str] | None, target: ModuleType | None) 
         spec = finder.find_spec(name, path, target)
         if spec is None:
             continue
-        if isinstance(spec.loader, SourceFileLoader):
-            spec.loader = MendingLoader(spec.loader.name, spec.loader.path)
+        if spec.origin and spec.origin.endswith(".py") and os.path.isfile(spec.origin):
+            spec.loader = MendingLoader(name, spec.origin)
         elif name == "mxnet.libinfo":
             raise ImportError(
                 f"mxrs needs MXNet's frontend as plain source files, which {spec.origin} is not. "
@@ -54,6 +54,11 @@ class MendingLoader(SourceFileLoader):
             return super().source_to_code(*args, **kwargs)
 
     def exec_module(self, module: ModuleType) -> None:
+        if self.name in startup.PACKAGES:
+            # pytest puts its own finder first, and would take `mxnet.test_utils` for one of its tests.
+            sys.meta_path[:] = sorted(
+                sys.meta_path, key=lambda finder: not isinstance(finder, startup.Finder)
+            )
         vars(module)["__builtins__"] = _BUILTINS
         super().exec_module(module)
         if self.name == "mxnet.libinfo":

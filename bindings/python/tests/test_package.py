@@ -119,6 +119,15 @@ def use():
     assert result.stdout == "<class 'int'> <class 'bool'> -inf [1] 2.0 --\n", result.stderr
 
 
+def test_modules_that_look_like_tests_are_mended_under_pytest(environment):
+    test = "from gluoncv.test_utils import np\ndef test(): assert np.float is float and np.PZERO == 0"
+    environment.fake(
+        {"gluoncv/__init__.py": "", "gluoncv/test_utils.py": "import numpy as np", "test_mine.py": test}
+    )
+    result = environment.run("-m", "pytest", "-W", "error", "test_mine.py")
+    assert "1 passed" in result.stdout, result.stdout
+
+
 def test_versions_are_ordered_by_their_numbers():
     assert Version("1.9.1") < Version("1.17") == Version("1.17.0") <= "2.0.0rc1"
 
