@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import mxnet as mx
@@ -68,7 +69,7 @@ DIFFERENTIABLE = [
     *cases("elemwise_div", "RD CD"),
     *cases("broadcast_mul broadcast_div broadcast_add", "CD", ((9, 7), (1, 7))),
     *cases("broadcast_mul broadcast_sub", "CD", ((9, 7), (9, 1))),
-    *cases("add_n", "RRR RDR DCD"),
+    *cases("add_n", "RRR RDR DCD CC"),
     *cases("sum mean", "C", axis=0),
     *cases("sum mean", "C R", axis=1),
     *cases("sum", "C R"),
@@ -240,6 +241,34 @@ def test_a_lazy_step_on_a_huge_table_stores_only_the_rows_that_it_meets():
     assert weight.indices.asnumpy().tolist() == momentum.indices.asnumpy().tolist() == [5, 10**9 - 1]
     assert weight.data.asnumpy()[:, 0].tolist() == [0.75, -0.25]
     assert nd.norm(weight * 4 - weight * 2).asscalar() == pytest.approx(np.sqrt(10))
+
+
+def test_threads_lose_no_update_while_an_array_grows():
+    shape = (400, 2)
+    weight, total = nd.sparse.zeros("row_sparse", shape), nd.sparse.zeros("row_sparse", shape)
+
+    def update(row):
+        gradient = nd.sparse.row_sparse_array((np.ones((1, 2), "float32"), [row]), shape=shape)
+        nd.sparse.sgd_update(weight, gradient, lr=-1, out=weight)
+        nd.elemwise_add(total, gradient, out=total)
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(update, range(400)))
+    assert weight.asnumpy().tolist() == total.asnumpy().tolist() == [[1, 1]] * 400
+
+
+def factor_gradient():
+    factors = (nd.array(scattered((6, 3), 0)) + 2).tostype("row_sparse")
+    factors.attach_grad(stype="row_sparse")
+    features = nd.sparse.csr_matrix(([1.0, 2.0], [1, 3], [0, 2]), shape=(1, 6))
+    with autograd.record():
+        result = nd.dot(features, nd._internal._square_sum(factors, axis=1, keepdims=True))
+    result.backward()
+    return described(factors.grad)
+
+
+def test_a_factorisation_machines_gradient_has_only_the_batchs_rows(original):
+    assert_alike(factor_gradient(), original(factor_gradient))
 
 
 def train_embedding(hybridized, request):

@@ -99,12 +99,7 @@ impl Rule for Elementwise {
             Support::Input(input) => call.inputs[input].sparse()?,
             Support::Intersection => {
                 let [first, second] = [call.inputs[0].sparse()?, call.inputs[1].sparse()?];
-                let places = first.places();
-                let shared = places
-                    .iter()
-                    .zip(second.positions_of(&places))
-                    .filter(|&(_, position)| position != kernels::MISSING);
-                first.restricted_to(shared.map(|(&place, _)| place).collect())?
+                first.restricted_to(first.shared_places(&second))?
             }
             Support::Union => match &contents(call.inputs)?[..] {
                 [first, rest @ ..] if rest.iter().all(|other| other.pattern == first.pattern) => {
@@ -163,7 +158,7 @@ const KEEP_THEIR_PATTERN: &str = "abs arcsin arcsinh arctan arctanh cbrt ceil de
 
 pub(crate) fn rules() -> Rules {
     type Choose = fn(&Op, &[StorageType]) -> Option<Support>;
-    let table: [(&str, Choose); 14] = [
+    let table: [(&str, Choose); 15] = [
         (KEEP_THEIR_PATTERN, |_, _| only_if(true)),
         ("_plus_scalar _minus_scalar _not_equal_scalar", |op, _| {
             only_if(scalar(op) == 0.0).or(Some(Support::Everywhere))
@@ -175,9 +170,8 @@ pub(crate) fn rules() -> Rules {
         ("_lesser_equal_scalar", |op, _| only_if(scalar(op) < 0.0)),
         ("clip", |op, _| only_if(param::<f64>(op, "a_min") <= 0.0 && param::<f64>(op, "a_max") >= 0.0)),
         ("_contrib_quadratic", |op, inputs| only_if(inputs == [Csr] && param::<f64>(op, "c") == 0.0)),
-        ("add_n elemwise_add elemwise_sub _grad_add", |_, inputs| {
-            union(inputs).or(Some(Support::Everywhere))
-        }),
+        ("add_n", |_, inputs| union(inputs).filter(|_| inputs[0] == RowSparse).or(Some(Support::Everywhere))),
+        ("elemwise_add elemwise_sub _grad_add", |_, inputs| union(inputs).or(Some(Support::Everywhere))),
         ("_maximum _minimum _hypot", |_, inputs| union(inputs)),
         ("elemwise_mul", |_, inputs| match inputs {
             [Dense, _] => Some(Support::Input(1)),

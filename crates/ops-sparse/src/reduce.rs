@@ -96,8 +96,13 @@ impl Rule for Reduce {
         if self.gradient_storage(call.op, &[call.inputs[input].storage_type()], input) == Dense {
             return Ok(None);
         }
-        let rows = call.inputs[0].sparse()?;
-        let seed = match reduces(call.op, 0, rows.shape.rank())? {
+        let mut rows = call.inputs[0].sparse()?;
+        let merges_rows = reduces(call.op, 0, rows.shape.rank())?;
+        // A lazy optimiser must not see the rows that the result's gradient lacks.
+        if !merges_rows && seed.storage_type() == RowSparse {
+            rows = rows.restricted_to(seed.sparse()?.shared_places(&rows))?;
+        }
+        let seed = match merges_rows {
             true => seed.as_dense()?,
             false => Sparse { shape: call.ty.shape.clone(), ..rows.clone() }.sample(seed)?,
         };

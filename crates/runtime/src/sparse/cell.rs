@@ -6,9 +6,12 @@ use mxrs_core::{
     Context, DType, Groups, Pattern, Result, Shape, StorageType, TensorType, bail, ensure, lock,
 };
 
+use mxrs_engine::{Uses, Var, gate};
+
 use super::{Sparse, kernels};
 use crate::NDArray;
 use crate::builtin::Builtin;
+use crate::launch::error_of;
 
 /// The parts as they were given. They need not agree until the array is used.
 #[derive(Clone)]
@@ -30,11 +33,19 @@ pub(crate) struct Cell {
     pub ty: TensorType,
     pub context: Context,
     parts: Mutex<Parts>,
+    /// Orders the calls that read the contents in order to replace them.
+    turn: Var,
 }
 
 impl Cell {
     pub(super) fn new(storage: StorageType, ty: TensorType, context: Context, parts: Parts) -> Arc<Self> {
-        Arc::new(Self { storage, ty, context, parts: parts.into() })
+        Arc::new(Self {
+            storage,
+            ty,
+            context,
+            parts: parts.into(),
+            turn: Var::ordering_only("a sparse array"),
+        })
     }
 
     pub(crate) fn parts(&self) -> Parts {
@@ -65,6 +76,21 @@ impl Cell {
             Arc::ptr_eq(&parts.pattern, &given.pattern) && Arc::ptr_eq(&parts.values, &given.values);
         Ok(given)
     }
+}
+
+/// Runs `work`, which changes these arrays, while no other thread does so to those that are sparse. It takes
+/// several operations, between which another's update would be lost.
+pub(super) fn changing<'a, R>(
+    arrays: impl Iterator<Item = &'a Arc<NDArray>>,
+    work: impl FnOnce() -> Result<R>,
+) -> Result<R> {
+    let sparse = arrays.filter(|array| array.storage_type().is_sparse());
+    let turns: Vec<&Var> = sparse.flat_map(|array| array.cell()).map(|cell| &cell.turn).collect();
+    if turns.is_empty() {
+        return work();
+    }
+    let uses = Uses::new().named("an update of a sparse array").writing(turns);
+    mxrs_engine::run_outside(uses, || gate::enter(work)).map_err(error_of)?
 }
 
 /// Puts the values in order. Those at one place of a CSR matrix add up, as they do in MXNet's products.

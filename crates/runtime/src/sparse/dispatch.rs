@@ -6,6 +6,7 @@ use mxrs_core::{Context, Fact, Op, ParamValue, Result, StorageType, ensure, lock
 use mxrs_graph::{Graph, Inputs};
 use rustc_hash::FxHashSet;
 
+use super::cell::changing;
 use super::rule::{Rule, SparseCall, rule_of};
 use crate::apply::deliver;
 use crate::autograd::{self, refuse_taped};
@@ -138,7 +139,8 @@ pub(crate) fn run(
             let context = inputs.first().or(out).and_then(|array| array.context()).unwrap_or(Context::CPU);
             let (ty, context) = (&facts[0].complete()?, context.for_results());
             let call = SparseCall { op, inputs, out, storage, ty, context };
-            return Ok([run_rule(rule, &call, op)?].into_iter().collect());
+            let changed = op.ports().mutated.iter().map(|&input| &inputs[input]).chain(out);
+            return Ok([changing(changed, || run_rule(rule, &call, op))?].into_iter().collect());
         }
     }
     let mut results = match interpreter_of(op) {

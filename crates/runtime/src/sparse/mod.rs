@@ -132,6 +132,13 @@ impl Sparse {
         Self::at_places(self.storage, self.shape.clone(), places, values)
     }
 
+    /// Those of its places that another array of the same format stores too.
+    pub fn shared_places(&self, other: &Self) -> Vec<usize> {
+        let places = self.places();
+        let found = places.iter().zip(other.positions_of(&places));
+        found.filter(|&(_, position)| position != MISSING).map(|(&place, _)| place).collect()
+    }
+
     /// The places that any of these arrays stores.
     pub fn union(arrays: &[Self]) -> Vec<usize> {
         let mut places = Vec::new();
