@@ -4,6 +4,7 @@
 # make test-models              compares models from GluonCV and GluonTS with the original, on Python 3.11
 # make test-long                runs the Rust tests that need many gigabytes of memory
 #
+# The files in make/ add more.
 # They need Rust, a C and a C++ compiler, and Python 3.9 to 3.13. PYTHON=/path/to/python chooses one.
 
 TARGET_FOLDER := $(abspath $(or $(CARGO_TARGET_DIR),target))

@@ -189,3 +189,34 @@ def test_named_gradients(name, inputs, head, wanted):
         f"_npi_backward_{name}", [mx.nd.array(x) for x in [head, *inputs]], {}, None
     )
     assert [x.asnumpy().tolist() for x in (found if isinstance(found, list) else [found])] == wanted
+
+
+def seeded_draws():
+    with mx.util.np_shape(True), mx.util.np_array(True):
+        mx.random.seed(7)
+        draws = [
+            mx.np.random.uniform(-1, 2, (3, 101)),
+            mx.np.random.normal(1, 2, 33),
+            mx.np.random.normal(size=4),
+        ]
+        return [draw.asnumpy() for draw in draws]
+
+
+def test_seeded_uniform_and_normal_numbers_are_the_originals(original):
+    for ours, theirs in zip(seeded_draws(), original(seeded_draws)):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-6)
+
+
+def unwanted_gradient_is_kept(retain_graph):
+    learning, fixed = mx.nd.ones(2), mx.nd.ones(2)
+    learning.attach_grad()
+    fixed.attach_grad("null")
+    with mx.autograd.record():
+        product = learning * fixed
+    product.backward(retain_graph=retain_graph)
+    return fixed.grad is not None
+
+
+@pytest.mark.parametrize("retain_graph", [False, True])
+def test_a_variable_without_a_gradient_loses_its_array_with_the_tape(retain_graph, original):
+    assert unwanted_gradient_is_kept(retain_graph) == original(unwanted_gradient_is_kept, retain_graph)

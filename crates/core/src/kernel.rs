@@ -124,6 +124,9 @@ pub enum Distribution {
     Uniform,
     /// With mean zero and variance one.
     Normal,
+    /// The same two from the single stream that `mx.np.random` uses.
+    SerialUniform,
+    SerialNormal,
 }
 
 /// A kernel with everything that is known when a plan is made.

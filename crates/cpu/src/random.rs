@@ -24,11 +24,17 @@ pub struct Generator {
     seed: u32,
     /// Each is made when it is first drawn from.
     streams: Vec<Option<Box<Mt>>>,
+    /// One more, which starts as the first does.
+    serial: Option<Box<Mt>>,
 }
 
 impl Generator {
     pub fn new(seed: u32) -> Self {
-        Self { seed, streams: Vec::new() }
+        Self { seed, streams: Vec::new(), serial: None }
+    }
+
+    fn serial(&mut self) -> &mut Mt {
+        self.serial.get_or_insert_with(|| Box::new(Mt::new(self.seed.wrapping_mul(SEED_FACTOR))))
     }
 
     fn fill<T: Real>(&mut self, output: &mut [T], draw: impl Fn(&mut Mt) -> T + Sync, cost: usize) {
@@ -96,7 +102,17 @@ impl Random {
         let mut generator = lock(&self.generator);
         match self.distribution {
             Distribution::Uniform => generator.fill(output, T::uniform, 16),
-            Distribution::Normal => generator.fill(output, normal, 128),
+            Distribution::Normal => generator.fill(output, |stream| normal_pair(stream)[0], 128),
+            Distribution::SerialUniform => {
+                let stream = generator.serial();
+                output.fill_with(|| T::uniform(stream));
+            }
+            Distribution::SerialNormal => {
+                let stream = generator.serial();
+                output
+                    .chunks_mut(2)
+                    .for_each(|pair| pair.copy_from_slice(&normal_pair(stream)[..pair.len()]));
+            }
         }
         Ok(())
     }
@@ -150,15 +166,16 @@ impl Real for f64 {
     }
 }
 
-/// Marsaglia's polar method. It yields two numbers, of which MXNet keeps the second.
-fn normal<T: Real>(stream: &mut Mt) -> T {
+/// Marsaglia's polar method. MXNet's classic operators keep only the first of the two numbers.
+fn normal_pair<T: Real>(stream: &mut Mt) -> [T; 2] {
     let [zero, one, two] = [0.0, 1.0, 2.0].map(T::from);
     loop {
         let x = two * T::uniform(stream) - one;
         let y = two * T::uniform(stream) - one;
         let square = x * x + y * y;
         if square <= one && square != zero {
-            return y * (T::from(-2.0) * square.ln() / square).sqrt();
+            let scale = (T::from(-2.0) * square.ln() / square).sqrt();
+            return [y * scale, x * scale];
         }
     }
 }

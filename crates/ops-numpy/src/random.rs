@@ -6,8 +6,8 @@ use rand_distr::Distribution as _;
 
 use crate::formula::{Formula, OrNone, Trace, Traced, addressable, common_shape, stretched};
 
-const UNIFORM: Distribution = Distribution::Uniform;
-const NORMAL: Distribution = Distribution::Normal;
+const UNIFORM: Distribution = Distribution::SerialUniform;
+const NORMAL: Distribution = Distribution::SerialNormal;
 
 /// Draws for parameters that broadcast to the tensor, whose dtype they have.
 type Draw = for<'b> fn(&[Value<'b>], &TensorType) -> Value<'b>;

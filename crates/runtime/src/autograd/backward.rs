@@ -143,6 +143,11 @@ impl Pass {
                 None => {}
             }
             if !self.options.retain_graph {
+                for source in record.iter().flat_map(|record| &record.inputs) {
+                    if let Source::Leaf(leaf) = source {
+                        leaf.is_released.fetch_or(leaf.request == GradReq::Null, Ordering::Relaxed);
+                    }
+                }
                 node.release();
             }
         }

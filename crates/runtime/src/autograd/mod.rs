@@ -6,7 +6,7 @@ mod symbol;
 mod tape;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 
 use mxrs_core::{Result, bail, ensure};
 
@@ -44,7 +44,13 @@ pub fn mark_variable(array: &NDArray, gradient: &NDArray, request: GradReq) -> R
         let (ty, given) = (array.describe()?.0, gradient.describe()?.0);
         ensure!(ty.shape == given.shape, "an array of {ty} cannot have its gradient in one of {given}");
     }
-    let leaf = Leaf { gradient: gradient.detach(), request, converts, fresh: AtomicBool::new(false) };
+    let leaf = Leaf {
+        gradient: gradient.detach(),
+        request,
+        converts,
+        fresh: false.into(),
+        is_released: false.into(),
+    };
     array.set_source(Source::Leaf(Arc::new(leaf)));
     Ok(())
 }
@@ -63,7 +69,7 @@ pub fn needs_gradient(array: &NDArray) -> bool {
 
 /// The gradient array of a marked variable.
 pub fn gradient_of(array: &NDArray) -> Option<Arc<NDArray>> {
-    leaf_of(array).map(|leaf| leaf.gradient.detach())
+    leaf_of(array).filter(|leaf| !leaf.is_released.load(Ordering::Relaxed)).map(|leaf| leaf.gradient.detach())
 }
 
 /// Whether a backward pass has reached this variable since the flag was cleared.

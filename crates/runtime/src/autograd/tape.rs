@@ -25,6 +25,8 @@ pub(crate) struct Leaf {
     /// Whether `gradient` has another dtype than the variable.
     pub converts: bool,
     pub fresh: AtomicBool,
+    /// As in MXNet, a variable that wants no gradient loses its gradient array when a backward pass frees the tape.
+    pub is_released: AtomicBool,
 }
 
 pub(crate) struct Node {
