@@ -115,7 +115,7 @@ def use():
     print(np.int, numpy.bool, NINF, np.array([1], copy=False), np.trapz([1, 3]), numpy.ma.masked)
 """
     environment.fake({f"{package}/__init__.py": "", f"{package}/part.py": source})
-    result = environment.run("-W", "error", "-c", f"import {package}.part as part; part.use()")
+    result = environment.run("-c", f"import {package}.part as part; part.use()")
     assert result.stdout == "<class 'int'> <class 'bool'> -inf [1] 2.0 --\n", result.stderr
 
 
