@@ -154,7 +154,7 @@ mod tests {
         // SAFETY: these are string literals.
         unsafe {
             assert!(text(latin1, "name").unwrap_err().message().contains("not UTF-8"));
-            assert_eq!(file_name(latin1, "path").unwrap().as_os_str().as_bytes(), b"caf\xe9");
+            assert_eq!(file_name(latin1, "path").unwrap().as_os_str().as_encoded_bytes(), b"caf\xe9");
             assert!(file_name(c"s3://bucket/net".as_ptr(), "path").unwrap_err().message().contains("local"));
         }
     }
