@@ -9,11 +9,11 @@ use std::sync::Mutex;
 use mxrs_core::{DType, Error, ErrorKind, Executable, KernelCall, Launch, Layout, Result, lock};
 
 use crate::isa::Isa;
+use crate::prefetch::{CACHE_LINE, prefetch};
 use crate::routines::{Element, with_element};
 use crate::team;
 use crate::tiles::{
-    Axes, CACHE_LINE, Cursor, Extent, Grid, Mover, Operands, Origins, Plane, TASK_COST, prefetch, share,
-    share_out,
+    Axes, Cursor, Extent, Grid, Mover, Operands, Origins, Plane, TASK_COST, share, share_out,
 };
 
 /// The operands: the first input, the index, and the output.

@@ -11,6 +11,7 @@ mod matmul;
 mod nest;
 mod operand;
 mod pool;
+mod prefetch;
 mod random;
 mod reduce;
 mod region;

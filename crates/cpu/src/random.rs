@@ -107,12 +107,7 @@ impl Random {
                 let stream = generator.serial();
                 output.fill_with(|| T::uniform(stream));
             }
-            Distribution::SerialNormal => {
-                let stream = generator.serial();
-                output
-                    .chunks_mut(2)
-                    .for_each(|pair| pair.copy_from_slice(&normal_pair(stream)[..pair.len()]));
-            }
+            Distribution::SerialNormal => fill_with_pairs(generator.serial(), output),
         }
         Ok(())
     }
@@ -166,16 +161,50 @@ impl Real for f64 {
     }
 }
 
+/// Only the points must be drawn in order. Scaling them, which costs more, is shared out.
+fn fill_with_pairs<T: Real>(stream: &mut Mt, output: &mut [T]) {
+    let (pairs, odd) = output.as_chunks_mut::<2>();
+    let mut drawn = 0;
+    while drawn < pairs.len() {
+        // A rejected point is overwritten, which spares a branch that cannot be predicted.
+        pairs[drawn] = point(stream);
+        drawn += usize::from(is_in_disc(pairs[drawn]));
+    }
+    if let [last] = odd {
+        *last = normal_pair(stream)[0];
+    }
+    let start = Shared::new(pairs.as_mut_ptr());
+    share_out(pairs.len(), pairs.len().saturating_mul(64), &|range| {
+        // SAFETY: the ranges are inside the pairs, and do not overlap.
+        let own = unsafe { std::slice::from_raw_parts_mut(start.get().add(range.start), range.len()) };
+        own.iter_mut().for_each(|pair| *pair = normals_at(*pair));
+    });
+}
+
 /// Marsaglia's polar method. MXNet's classic operators keep only the first of the two numbers.
 fn normal_pair<T: Real>(stream: &mut Mt) -> [T; 2] {
-    let [zero, one, two] = [0.0, 1.0, 2.0].map(T::from);
     loop {
-        let x = two * T::uniform(stream) - one;
-        let y = two * T::uniform(stream) - one;
-        let square = x * x + y * y;
-        if square <= one && square != zero {
-            let scale = (T::from(-2.0) * square.ln() / square).sqrt();
-            return [y * scale, x * scale];
+        let point = point(stream);
+        if is_in_disc(point) {
+            return normals_at(point);
         }
     }
+}
+
+#[inline]
+fn point<T: Real>(stream: &mut Mt) -> [T; 2] {
+    [T::uniform(stream), T::uniform(stream)].map(|draw| T::from(2.0) * draw - T::from(1.0))
+}
+
+#[inline]
+fn is_in_disc<T: Real>([x, y]: [T; 2]) -> bool {
+    let square = x * x + y * y;
+    (square <= T::from(1.0)) & (square != T::from(0.0))
+}
+
+#[inline]
+fn normals_at<T: Real>([x, y]: [T; 2]) -> [T; 2] {
+    let square = x * x + y * y;
+    let scale = (T::from(-2.0) * square.ln() / square).sqrt();
+    [y * scale, x * scale]
 }

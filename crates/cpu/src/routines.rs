@@ -19,7 +19,7 @@ pub use self::fold::{Fold, fold};
 pub use self::simd::chain;
 use self::vector::Vector;
 use crate::isa::Isa;
-use crate::tiles::prefetch;
+use crate::prefetch::prefetch;
 
 /// An argument of a routine: a run of elements, or one that stands for them all.
 #[derive(Clone, Copy)]
@@ -71,7 +71,7 @@ impl Routine {
 /// The routine for an arithmetic type, and the dtype in which it works.
 pub fn unary(op: UnaryOp, arithmetic: DType) -> (Routine, DType) {
     let native = match arithmetic {
-        DType::F32 => simd::unary(op).or_else(|| scalar::unary_f32(op)),
+        DType::F32 => simd::unary(op),
         DType::I64 => scalar::unary_i64(op),
         _ => None,
     };

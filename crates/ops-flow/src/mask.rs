@@ -28,14 +28,19 @@ impl Interpreter for BooleanMask {
     }
 
     fn run(&self, _op: &Op, inputs: &[Arc<NDArray>], _state: &NodeState) -> Result<Arrays> {
-        let kept = truths(&inputs[1])?.into_iter().zip(0i64..).filter(|&(is_kept, _)| is_kept);
-        let bytes: Vec<u8> = kept.flat_map(|(_, position)| position.to_ne_bytes()).collect();
-        let count = bytes.len() / DType::I64.size();
+        let truths = truths(&inputs[1])?;
+        let count = truths.iter().filter(|&&is_kept| is_kept).count();
+        // Every position is written, and only a kept one stays: a branch would be mispredicted half the time.
+        let (mut kept, mut next) = (vec![[0; 8]; count + 1], 0);
+        for (is_kept, position) in truths.into_iter().zip(0i64..) {
+            kept[next] = position.to_ne_bytes();
+            next += usize::from(is_kept);
+        }
         let positions = NDArray::empty(
             TensorType::new(DType::I64, [count]),
             inputs[0].context().unwrap_or(Context::CPU),
         )?;
-        positions.write(&bytes)?;
+        positions.write(kept[..count].as_flattened())?;
         let taken = call("take", &[inputs[0].clone(), positions], &[("axis", &self.axis.to_string())])?;
         mxrs_runtime::autograd::tie(&inputs[1..], [taken].into_iter().collect())
     }

@@ -2,7 +2,7 @@
 //!
 //! The polynomials that are not Taylor series are weighted minimax fits on the intervals given.
 
-use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
+use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI, LOG2_E};
 
 use rten_simd::Isa;
 
@@ -92,4 +92,40 @@ pub fn erf<I: Isa, const N: usize>(x: Vector<I, N>) -> Vector<I, N> {
     let (n, p) = split_exp((size - 1.0).polynomial(FAR));
     let power = n.power_of_two();
     size.lt(1.0).select(near, -p.mul_add(power, power) + 1.0).with_sign_of(x)
+}
+
+/// `sin(x + quarters * π / 2)`. The few arguments too large for a short reduction go to `exactly`.
+#[inline(always)]
+fn shifted_sin<I: Isa, const N: usize>(
+    x: Vector<I, N>,
+    quarters: f32,
+    exactly: fn(f32) -> f32,
+) -> Vector<I, N> {
+    // `π / 2` in parts. The first three have 12 bits, so their products with a count below 4,096 are exact.
+    const QUARTER_TURN: [f32; 4] = [1.5708008, -4.4535846e-6, -8.706138e-10, 6.223372e-14];
+    const LARGEST: f32 = 6400.0;
+    let n = x.rounded_product(FRAC_2_PI);
+    let mut r = x;
+    for part in QUARTER_TURN {
+        r = n.mul_add(-part, r);
+    }
+    let square = r * r;
+    let sine =
+        (r * square).mul_add(square.polynomial([-1.0 / 6.0, 1.0 / 120.0, -1.0 / 5040.0, 1.0 / 362_880.0]), r);
+    let cosine = square.polynomial([1.0, -0.5, 1.0 / 24.0, -1.0 / 720.0, 1.0 / 40_320.0, -1.0 / 3_628_800.0]);
+    // The quadrant, counted from -1 to 2.
+    let quadrant = (n + (quarters - 0.5)).rounded_product(0.25).mul_add(-4.0, n + quarters);
+    let near = quadrant.abs().eq(1.0).select(cosine * quadrant, sine * (-quadrant + 1.0));
+    let is_large = x.abs().gt(LARGEST);
+    if is_large.any() { is_large.select(x.each(exactly), near) } else { near }
+}
+
+#[inline(always)]
+pub fn sin<I: Isa, const N: usize>(x: Vector<I, N>) -> Vector<I, N> {
+    x.eq(0.0).select(x, shifted_sin(x, 0.0, f32::sin))
+}
+
+#[inline(always)]
+pub fn cos<I: Isa, const N: usize>(x: Vector<I, N>) -> Vector<I, N> {
+    shifted_sin(x, 1.0, f32::cos)
 }

@@ -69,14 +69,6 @@ unsafe fn apply<T: Copy, const N: usize, const GROUP: usize>(
     }
 }
 
-pub fn unary_f32(op: UnaryOp) -> Option<Routine> {
-    match op {
-        UnaryOp::Sin => Some(call!(f32, f32::sin)),
-        UnaryOp::Cos => Some(call!(f32, f32::cos)),
-        _ => None,
-    }
-}
-
 pub fn binary_f32(op: BinaryOp) -> Option<Routine> {
     (op == BinaryOp::Pow).then_some(call!(f32, |x, y| if y == 2.0 { x * x } else { x.powf(y) }))
 }

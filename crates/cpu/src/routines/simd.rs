@@ -45,6 +45,8 @@ pub fn unary(op: UnaryOp) -> Option<Routine> {
         UnaryOp::Log => lanes!(|x| functions::log(x)).costing(5),
         UnaryOp::Log1p => lanes!(|x| functions::log1p(x)).costing(7),
         UnaryOp::Sigmoid => lanes!(|x| functions::sigmoid(x)).costing(5),
+        UnaryOp::Sin => lanes!(|x| functions::sin(x)).costing(6),
+        UnaryOp::Cos => lanes!(|x| functions::cos(x)).costing(6),
         UnaryOp::Tanh => lanes!(|x| functions::tanh(x)).costing(5),
         UnaryOp::Erf => lanes!(|x| functions::erf(x)).costing(7),
         _ => return None,

@@ -4,7 +4,7 @@
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-use rten_simd::ops::{BitOps, FloatOps, IntOps, NumOps, ToFloat};
+use rten_simd::ops::{BitOps, FloatOps, IntOps, MaskOps, NumOps, ToFloat};
 use rten_simd::{Isa, Simd};
 
 const MANTISSA_BITS: i32 = f32::MANTISSA_DIGITS as i32 - 1;
@@ -100,6 +100,11 @@ impl<I: Isa, const N: usize> Mask<I, N> {
     pub fn select(self, chosen: impl IntoVector<I, N>, otherwise: impl IntoVector<I, N>) -> Vector<I, N> {
         let (isa, chosen, otherwise) = (self.isa, chosen.lanes(self.isa), otherwise.lanes(self.isa));
         Vector { isa, lanes: registers!(|k| isa.f32().select(chosen[k], otherwise[k], self.lanes[k])) }
+    }
+
+    #[inline(always)]
+    pub fn any(self) -> bool {
+        registers!(|k| self.isa.m32().any(self.lanes[k])).contains(&true)
     }
 }
 

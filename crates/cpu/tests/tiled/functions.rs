@@ -11,7 +11,13 @@ fn samples() -> Vec<f32> {
     let edges = [0.0, 1.0, f32::INFINITY, f32::MAX, f32::MIN_POSITIVE, 88.72284, 87.33655, 103.97208];
     let edges = edges.into_iter().flat_map(|x: f32| [x.next_down(), x, x.next_up()]).flat_map(|x| [x, -x]);
     let everywhere = (0..=u32::MAX).step_by(40_009).map(f32::from_bits);
-    edges.chain(everywhere).chain((-50_000..50_000).map(|step| step as f32 / 9973.0)).collect()
+    // The nearest numbers to the zeros of sine and cosine.
+    let quarter_turns = (1..5000).map(|count| (f64::from(count) * std::f64::consts::FRAC_PI_2) as f32);
+    edges
+        .chain(everywhere)
+        .chain(quarter_turns)
+        .chain((-50_000..50_000).map(|step| step as f32 / 9973.0))
+        .collect()
 }
 
 /// In units of the last place; infinite for a wrong NaN, infinity or sign.
@@ -46,9 +52,18 @@ fn assert_within(bound: f64, term: Term, inputs: &[Array], exact: impl Fn(usize)
 fn unary_functions_stay_within_their_bounds() {
     let samples = samples();
     let input = [Array::of(DType::F32, &samples)];
-    let vectorised =
-        [(Exp, 1.5), (Expm1, 2.0), (Log, 1.5), (Log1p, 2.0), (Sigmoid, 3.0), (Tanh, 3.0), (Erf, 1.5)];
-    let others = [Cbrt, Log2, Log10, Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Asinh, Acosh, Atanh];
+    let vectorised = [
+        (Exp, 1.5),
+        (Expm1, 2.0),
+        (Log, 1.5),
+        (Log1p, 2.0),
+        (Sigmoid, 3.0),
+        (Tanh, 3.0),
+        (Erf, 1.5),
+        (Sin, 2.5),
+        (Cos, 2.5),
+    ];
+    let others = [Cbrt, Log2, Log10, Tan, Asin, Acos, Atan, Sinh, Cosh, Asinh, Acosh, Atanh];
     for (op, bound) in vectorised.into_iter().chain(others.map(|op| (op, 1.5))) {
         assert_within(bound, Term::Unary(op, 0), &input, |at| real_function(op, samples[at].into()));
     }
