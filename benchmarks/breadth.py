@@ -16,7 +16,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-from speed import HERE, Child, original_library
+from processes import HERE, Child, original_library
 
 
 def main() -> int:

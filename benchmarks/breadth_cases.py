@@ -219,6 +219,54 @@ def add_layers() -> None:
     add("multi_sum_sq", matrices(3), gradient=False, num_arrays=3)
 
 
+def add_numpy() -> None:
+    def add_np(
+        name: str,
+        function: Callable[..., Any],
+        inputs: Callable[[int], list[Array]],
+        *,
+        gradient: bool = True,
+    ) -> None:
+        OPERATIONS[f"np.{name}"] = lambda n: (function, [x.as_np_ndarray() for x in inputs(n)])
+        if not gradient:
+            FORWARD_ONLY.add(f"np.{name}")
+
+    for name in words("abs exp log sqrt square tanh sin cos negative transpose"):
+        add_np(name, getattr(mx.np, name), matrices(1))
+    for name in words("add subtract multiply true_divide power maximum"):
+        add_np(name, getattr(mx.np, name), matrices(2))
+        add_np(f"{name}:scalar", partial(getattr(mx.np, name), x2=1.25), matrices(1))
+    add_np("power:of_scalar", lambda x: 2**x, matrices(1))
+    for name in words("equal greater"):
+        add_np(name, getattr(mx.np, name), matrices(2), gradient=False)
+    for name in words("sum mean max cumsum"):
+        for axis in (0, 1):
+            add_np(f"{name}:axis{axis}", partial(getattr(mx.np, name), axis=axis), matrices(1))
+    for name in words("argmax std"):
+        add_np(name, partial(getattr(mx.np, name), axis=1), matrices(1), gradient=False)
+    add_np("concatenate", lambda *parts: mx.np.concatenate(parts, axis=1), matrices(3))
+    add_np("stack", lambda *parts: mx.np.stack(parts, axis=1), matrices(3))
+    for name in words("dot matmul"):
+        add_np(name, getattr(mx.np, name), lambda n: [floats(n, n // 2), floats(n // 2, n - 1)])
+    add_np("dot:float64", mx.np.dot, lambda n: [floats(n // 2, n // 2).astype("float64") for _ in range(2)])
+    add_np("tensordot", partial(mx.np.tensordot, axes=(1, 1)), lambda n: matrices(2)(n // 2))
+    add_np("einsum", partial(mx.np.einsum, "ij,kj->ik"), lambda n: matrices(2)(n // 4))
+    add_np("reshape", lambda x: x.reshape(-1), matrices(1))
+    add_np("clip", lambda x: x.clip(0.75, 1.25), matrices(1))
+    add_np("tile", partial(mx.np.tile, reps=(1, 2)), matrices(1))
+    add_np("where", lambda x, y: mx.np.where(x > 1, x, y), matrices(2))
+    add_np("index:slice", lambda x: x[1:, ::2], matrices(1))
+    add_np("index:rows", lambda x, rows: x[rows], lambda n: [floats(n, n), below(n, n)], gradient=False)
+    add_np("index:mask", lambda x: x[x > 1], matrices(1), gradient=False)
+    add_np("linalg.norm", mx.np.linalg.norm, matrices(1), gradient=False)
+    add_np("zeros", lambda x: mx.np.zeros(x.shape), matrices(1), gradient=False)
+    add_np("ones", lambda x: mx.np.ones(x.shape), matrices(1), gradient=False)
+    add_np("arange", lambda x: mx.np.arange(x.size), matrices(1), gradient=False)
+    for name in words("uniform normal"):
+        draw = getattr(mx.np.random, name)
+        add_np(f"random.{name}", lambda x, draw=draw: draw(size=x.shape), matrices(1), gradient=False)
+
+
 def operator_step(name: str, size: str, with_gradient: bool) -> Step:
     function, inputs = OPERATIONS[name](SIZES[size])
     if not with_gradient:
@@ -250,7 +298,7 @@ def network_step(name: str, is_hybridized: bool, trains: bool) -> Step:
 
 
 def all_cases() -> dict[str, Callable[[], Step]]:
-    for family in (add_elementwise, add_arranging, add_layers):
+    for family in (add_elementwise, add_arranging, add_layers, add_numpy):
         family()
     cases: dict[str, Callable[[], Step]] = {
         f"{name}/{size}{'/gradient' * gradient}": partial(operator_step, name, size, gradient)
@@ -280,6 +328,7 @@ def serve(clock: Callable[[], float], seconds: float) -> None:
         return step
 
     for line in sys.stdin:
+        mx.set_np_shape(line.startswith("np."))
         step = warmed(line.strip())
         start, calls = clock(), 0
         while (elapsed := clock() - start) < seconds:

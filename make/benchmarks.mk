@@ -1,7 +1,22 @@
+# make bench [WORKLOADS=...]       times this library beside the original, PyTorch and ONNX Runtime
+# make bench PEERS=                leaves out the last two, which are a download of several gigabytes
+# make bench CHART=docs/speed.svg  draws the README's chart too
 # make bench-breadth [CASES=...]   times common operators and the model zoo, and lists what is slower
 # make bench-sparse                shows that sparse work costs what is stored
 
-.PHONY: bench-breadth bench-sparse
+PEERS ?= build/peers
+
+.PHONY: bench bench-breadth bench-sparse
+
+bench: $(ENVIRONMENT) $(addsuffix /installed,$(PEERS)) build
+	cargo build --release --locked --package mxrs-cpu --example limits
+	$(BIN)/python benchmarks/speed.py "$(LIBRARY)" --limits "$(TARGET_FOLDER)/release/examples/limits" \
+	  $(if $(PEERS),--peers $(PEERS)/bin/python) $(if $(CHART),--chart "$(CHART)") $(WORKLOADS)
+
+build/peers/installed: requirements-peers.txt | $(ENVIRONMENT)
+	$(BIN)/python -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
 
 bench-breadth: $(ENVIRONMENT) build
 	$(BIN)/python benchmarks/breadth.py "$(LIBRARY)" $(CASES)
