@@ -1,6 +1,5 @@
 # make demo [IMAGE=photo.jpg]   trains a network, classifies a photo, and times it beside the original
 # make test                     runs the linters and the Rust, C and Python tests
-# make bench [WORKLOADS=...]    times this library beside the original
 # make test-models              compares models from GluonCV and GluonTS with the original, on Python 3.11
 # make test-long                runs the Rust tests that need many gigabytes of memory
 #
@@ -16,16 +15,13 @@ ENVIRONMENT := .venv/installed
 # For the shell to expand: the folder may not exist when make starts.
 WHEEL = $$(echo "$(VENV)"/lib/python3*/site-packages/mxnet)
 
-.PHONY: bench build demo test test-long test-models lint test-rust test-abi test-python
+.PHONY: build demo test test-long test-models lint test-rust test-abi test-python
 
 build:
 	cargo build --release --locked
 
 demo: $(ENVIRONMENT) build
 	@MXNET_LIBRARY_PATH="$(LIBRARY)" $(BIN)/python examples/demo.py $(if $(IMAGE),-- "$$IMAGE")
-
-bench: $(ENVIRONMENT) build
-	$(BIN)/python benchmarks/speed.py "$(LIBRARY)" $(WORKLOADS)
 
 test: lint test-rust test-abi test-python
 
@@ -58,7 +54,7 @@ test-abi: $(ENVIRONMENT) build
 	$(MAKE) -C ctests LIBRARY="$(LIBRARY)" WHEEL="$(WHEEL)" PYTHON="$(VENV)/bin/python"
 
 test-python: $(ENVIRONMENT) build
-	MXNET_LIBRARY_PATH="$(LIBRARY)" $(BIN)/pytest -q
+	MXNET_LIBRARY_PATH="$(LIBRARY)" $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 
 include $(wildcard make/*.mk)
 

@@ -775,8 +775,6 @@ int MXExecutorReshapeEx(int partial_shaping,
 
 /**
  * Binds a symbol to new arrays of zeros, whose shapes and types are inferred.
- *
- * Limit: the arrays are dense.
  */
 MXNET_DLL
 int MXExecutorSimpleBind(SymbolHandle symbol,

@@ -140,8 +140,6 @@ impl<Length: Width> Request<Length> {
 }
 
 /// Binds a symbol to new arrays of zeros, whose shapes and types are inferred.
-///
-/// Limit: the arrays are dense.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXExecutorSimpleBind(
     symbol: SymbolHandle,

@@ -216,8 +216,8 @@ def test_misuse_is_explained_and_changes_no_gradient():
                 target += x
     with pytest.raises(mx.MXNetError, match="do not depend on it"):
         autograd.grad(first, [unrelated])
-    with pytest.raises(mx.MXNetError, match=r"\(2,\) is an array of float32 \(3,\)"):
-        first.backward(mx.nd.ones(3))
+    with pytest.raises(mx.MXNetError, match=r"\(2,\) is an array of float32 \(1,\)"):
+        first.backward(mx.nd.ones(1))
     first.backward()
     for off_the_tape in (first, second, x + 1):
         with pytest.raises(mx.MXNetError, match="retain_graph"):

@@ -150,10 +150,3 @@ def test_borrowed_numpy_memory_is_released_with_the_last_view():
     del view
     gc.collect()
     assert alive() is None
-
-
-def test_the_numpy_interface_says_that_it_is_not_built():
-    with mx.np_shape():
-        for make in (mx.np.zeros, mx.np.ones):
-            with pytest.raises(NotImplementedError):
-                make((2, 2))

@@ -66,8 +66,6 @@ extern "C" {
 
 /**
  * Lists the names of the functions. The list is permanent.
- *
- * Limit: none of them can be called, since `MXNetFuncCall` is not built.
  */
 MXNET_DLL int MXNetFuncListGlobalNames(int *count, const char ***names);
 
@@ -77,7 +75,8 @@ MXNET_DLL int MXNetFuncListGlobalNames(int *count, const char ***names);
 MXNET_DLL int MXNetFuncFree(MXNetFunctionHandle func);
 
 /**
- * Calls a function. Each value has a code from `MXNetTypeCode`.
+ * Calls a function. Each value has a code from `MXNetTypeCode`. An array or object that it returns belongs
+ * to the caller.
  */
 MXNET_DLL
 int MXNetFuncCall(MXNetFunctionHandle func,
