@@ -14,6 +14,7 @@ mod fact;
 mod kernel;
 mod layout;
 mod operator;
+pub mod prefetch;
 mod program;
 mod reshape;
 mod shape;

@@ -9,12 +9,12 @@ use std::sync::Mutex;
 use mxrs_core::{DType, Error, ErrorKind, Executable, KernelCall, Launch, Layout, Result, lock};
 
 use crate::isa::Isa;
-use crate::prefetch::{CACHE_LINE, prefetch};
 use crate::routines::{Element, with_element};
 use crate::team;
 use crate::tiles::{
     Axes, Cursor, Extent, Grid, Mover, Operands, Origins, Plane, TASK_COST, share, share_out,
 };
+use mxrs_core::prefetch::{CACHE_LINE, prefetch};
 
 /// The operands: the first input, the index, and the output.
 const DATA: usize = 0;

@@ -11,7 +11,6 @@ mod matmul;
 mod nest;
 mod operand;
 mod pool;
-mod prefetch;
 mod random;
 mod reduce;
 mod region;

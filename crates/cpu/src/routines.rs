@@ -19,7 +19,7 @@ pub use self::fold::{Fold, fold};
 pub use self::simd::chain;
 use self::vector::Vector;
 use crate::isa::Isa;
-use crate::prefetch::prefetch;
+use mxrs_core::prefetch::prefetch;
 
 /// An argument of a routine: a run of elements, or one that stands for them all.
 #[derive(Clone, Copy)]

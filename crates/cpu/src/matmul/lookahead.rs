@@ -1,6 +1,6 @@
 //! Memory that is needed next, fetched a little at each step of the micro-kernel, which hides the wait.
 
-use crate::prefetch::{CACHE_LINE, prefetch};
+use mxrs_core::prefetch::{CACHE_LINE, prefetch};
 
 /// Equally spaced runs of memory. They are only ever prefetched, so they need not exist.
 #[derive(Clone, Copy, Default)]

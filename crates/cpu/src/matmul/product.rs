@@ -18,10 +18,10 @@ use super::weights::{Packing, Weights, WeightsOperand};
 use crate::lanes::Lanes;
 use crate::nest::{Loop, Nest};
 use crate::operand::{Operand, Shared};
-use crate::prefetch::CACHE_LINE;
 use crate::region::{MOST_POSITIONS, Regions, Runs};
 use crate::team;
 use crate::work::{Blocks, Scratch, estimate, threads_for};
+use mxrs_core::prefetch::CACHE_LINE;
 
 /// The most lines in a block of a panel that was packed beforehand, and in one that a task packs. The second
 /// is smaller because its source must wait in the cache too, often in few of the sets.

@@ -48,8 +48,8 @@ pub struct Mover {
 }
 
 impl Mover {
-    /// An output this large has left the caches before anything reads it.
-    const STREAMED_BYTES: usize = 32 << 20;
+    /// With its inputs, an output this large overflows the caches before anything reads it.
+    const STREAMED_BYTES: usize = 16 << 20;
 
     pub fn new(isa: Isa, size: usize) -> Self {
         Self { isa, size, streams: false }

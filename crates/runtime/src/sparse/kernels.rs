@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use bytemuck::Pod;
+use mxrs_core::prefetch::{CACHE_LINE, prefetch};
 use mxrs_core::{DType, Pattern, Result, Shape, TensorType};
 
 use super::host::{computed, elements, for_rows};
@@ -12,6 +13,8 @@ use crate::builtin::Builtin;
 
 /// A position that stands for a row of zeros.
 pub const MISSING: usize = usize::MAX;
+/// The processor cannot guess which row of a table comes next, so a later one is prefetched.
+const ROWS_AHEAD: usize = 12;
 
 /// The dense array itself, if it has this dtype.
 pub fn converted(array: &Arc<NDArray>, dtype: DType) -> Result<Arc<NDArray>> {
@@ -19,6 +22,12 @@ pub fn converted(array: &Arc<NDArray>, dtype: DType) -> Result<Arc<NDArray>> {
         return Ok(array.clone());
     }
     Builtin::Convert(dtype).apply(std::slice::from_ref(array), None, false)
+}
+
+/// Starts reading a row, if there is one at that position. The processor follows a long one by itself.
+fn prefetch_row(source: &[u8], position: usize, width: usize) {
+    let row = source.get(position.saturating_mul(width)..).unwrap_or_default();
+    row.iter().take(width.min(8 * CACHE_LINE)).step_by(CACHE_LINE).for_each(|byte| prefetch(byte));
 }
 
 /// Copies the rows at `positions` to consecutive rows of `output`.
@@ -32,10 +41,17 @@ pub(super) fn gather(source: &[u8], positions: &[usize], output: &mut [u8], widt
     match width {
         4 => fixed::<4>(source, positions, output),
         8 => fixed::<8>(source, positions, output),
-        _ => output.chunks_exact_mut(width).zip(positions).for_each(|(row, &position)| match position {
-            MISSING => row.fill(0),
-            _ => row.copy_from_slice(&source[position * width..][..width]),
-        }),
+        _ => {
+            for (index, (row, &position)) in output.chunks_exact_mut(width).zip(positions).enumerate() {
+                if let Some(&later) = positions.get(index + ROWS_AHEAD) {
+                    prefetch_row(source, later, width);
+                }
+                match position {
+                    MISSING => row.fill(0),
+                    _ => row.copy_from_slice(&source[position * width..][..width]),
+                }
+            }
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! Hints that start a read from memory early.
 
+#![allow(unsafe_code)]
+
 pub const CACHE_LINE: usize = 64;
 
 /// Asks for a line to be brought into the second-level cache. Any address will do.
