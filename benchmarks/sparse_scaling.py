@@ -16,7 +16,8 @@ import numpy as np
 from mxnet import nd
 
 LENGTH, WIDTH = 100_000_000, 32
-FEW, MANY = 30_000, 300_000
+#: Both overflow the caches, so that the ratio shows the algorithm alone.
+FEW, MANY = 300_000, 3_000_000
 RNG = np.random.default_rng(0)
 
 
@@ -51,7 +52,7 @@ def operations(count: int) -> dict[str, Callable[[], Any]]:
 
 def milliseconds(count: int) -> dict[str, float]:
     def best(operation: Callable[[], Any]) -> float:
-        return 1e3 * min(timeit.repeat(lambda: (operation(), nd.waitall()), number=1, repeat=15))
+        return 1e3 * min(timeit.repeat(lambda: (operation(), nd.waitall()), number=1, repeat=7))
 
     return {name: best(operation) for name, operation in operations(count).items()}
 
