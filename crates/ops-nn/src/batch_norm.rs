@@ -170,9 +170,11 @@ impl Batch {
 
         let count = x.shape().with(self.axis, 1).elements() as f64;
         let centred = x - self.spread(mean);
-        let (d_beta, d_gamma) = (self.sum(g), self.sum(g * centred) * inverse_deviation);
-        let residual =
-            g - self.spread(d_beta / count) - centred * self.spread(d_gamma * inverse_deviation / count);
+        let d_beta = self.sum(g);
+        // Without its mean, the gradient does not multiply the rounding error in the mean of `x`.
+        let varying = || g - self.spread(d_beta / count);
+        let d_gamma = self.sum(varying() * centred) * inverse_deviation;
+        let residual = varying() - centred * self.spread(d_gamma * inverse_deviation / count);
         values![residual * self.spread(gamma * inverse_deviation), d_gamma, d_beta]
     }
 }
