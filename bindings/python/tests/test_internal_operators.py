@@ -113,6 +113,24 @@ def test_a_hybridized_block_is_one_node_of_the_tapes_symbol(name):
     np.testing.assert_allclose(again.asnumpy(), y.asnumpy(), rtol=1e-6)
 
 
+@pytest.mark.parametrize("saved", [False, True])
+def test_a_graph_given_as_json_is_one_node(saved):
+    a, b, x, y = map(mx.sym.var, "abxy")
+    body = mx.sym.Group([a * b, a - b]).tojson()
+    node = mx.sym._internal._CachedOp(x, y, subgraph=body, static_alloc=True)
+    node = mx.sym.load_json(node.tojson()) if saved else node
+    executor = node.simple_bind(mx.cpu(), x=(2,), y=(2,))
+    outputs = executor.forward(is_train=True, x=nd.array([2, 3]), y=nd.array([5, 7]))
+    executor.backward([nd.ones(2), nd.ones(2)])
+    assert [output.asnumpy().tolist() for output in outputs] == [[10, 21], [-3, -4]]
+    assert [gradient.asnumpy().tolist() for gradient in executor.grad_arrays] == [[6, 8], [1, 2]]
+
+
+def test_damaged_json_for_a_node_is_refused():
+    with pytest.raises(mx.MXNetError, match="_CachedOp: invalid symbol JSON"):
+        mx.sym._internal._CachedOp(mx.sym.var("x"), subgraph="{")
+
+
 def operators_after_binding(symbol):
     executor = symbol.simple_bind(mx.cpu(), a=(50,))
     outputs = [y.asnumpy() for y in executor.forward(is_train=True, a=nd.ones(50))]

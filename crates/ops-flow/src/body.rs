@@ -22,6 +22,11 @@ impl Params for Bodies {
 }
 
 impl Bodies {
+    /// For an operator whose one graph is not among its [`Op::subgraphs`].
+    pub(crate) fn of(graph: Arc<Graph>) -> Self {
+        Self(vec![CachedOp::of_layers(graph)].into())
+    }
+
     pub(crate) fn run(&self, op: &Op, index: usize, inputs: &[Arc<NDArray>]) -> Result<Arrays> {
         let bodies =
             self.0.get_or_init(|| Graph::subgraphs_of(op).into_iter().map(CachedOp::of_layers).collect());
@@ -85,6 +90,16 @@ pub(crate) fn infer_body(
     let Some(body) = Graph::subgraphs_of(facts.op()).into_iter().nth(index) else {
         bail!("it has no graphs yet")
     };
+    infer_graph(facts, (index, &body), inputs, outputs)
+}
+
+/// [`infer_body`], given the graph with its number.
+pub(crate) fn infer_graph(
+    facts: &Facts<'_>,
+    (index, body): (usize, &Graph),
+    inputs: &mut [Fact],
+    outputs: &mut [Fact],
+) -> Result<()> {
     let (variables, mut known) = (body.inputs(Inputs::All), body.blank_facts());
     let (found, expected) = ((variables.len(), body.outputs.len()), (inputs.len(), outputs.len()));
     ensure!(

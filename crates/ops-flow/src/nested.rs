@@ -3,40 +3,65 @@
 use std::sync::Arc;
 
 use mxrs_core::prelude::*;
-use mxrs_core::{Fact, Op, Subgraph};
-use mxrs_graph::{Graph, Inputs};
-use mxrs_runtime::{Arrays, Interpreter, NDArray, NodeState};
+use mxrs_core::{Fact, Op, ParamInfo, ParamReader, Subgraph};
+use mxrs_graph::{Graph, Inputs, Symbol};
+use mxrs_runtime::{Arrays, Interpreter, NDArray, NodeState, registry, settings};
 
-use crate::body::{Bodies, infer_body, input_facts};
+use crate::body::{Bodies, infer_body, infer_graph, input_facts};
 
-/// Runs the graph that it is given first, on the inputs that follow.
-#[derive(Params)]
 pub(crate) struct Nested {
-    #[param(flatten)]
+    /// The graph of the `subgraph` attribute, if there is one.
+    written: Option<Arc<Graph>>,
     bodies: Bodies,
+}
+
+impl Params for Nested {
+    const DOC: &'static str =
+        "Runs a graph on the inputs. The graph is the JSON in `subgraph`, or else the first argument.";
+
+    // MXNet lists no parameter, and takes any of a CachedOp's flags.
+    fn describe(_list: &mut Vec<ParamInfo>) {}
+
+    fn read(reader: &mut ParamReader<'_>) -> Result<Self> {
+        let Some((_, json)) =
+            reader.attrs().iter().rfind(|(key, json)| key == "subgraph" && !json.is_empty())
+        else {
+            return Ok(Self { written: None, bodies: Bodies::default() });
+        };
+        let graph = Arc::new(Symbol::from_json(json, registry()?, settings::is_numpy_shape())?.graph());
+        Ok(Self { written: Some(graph.clone()), bodies: Bodies::of(graph) })
+    }
+}
+
+fn take_ports(body: &Graph, ports: &mut Ports) -> Result<()> {
+    let (variables, auxiliary) = (body.inputs(Inputs::All), body.inputs(Inputs::Auxiliary));
+    ports.inputs = variables.iter().map(|&node| body.nodes[node].name.clone().into()).collect();
+    ports.mutated = (0..variables.len()).filter(|&input| auxiliary.contains(&variables[input])).collect();
+    if body.outputs.len() != 1 {
+        ports.set_outputs(Ports::numbered("output", body.outputs.len())?);
+    }
+    Ok(())
 }
 
 impl Interpreter for Nested {
     fn configure(&self, ports: &mut Ports) -> Result<()> {
-        ports.subgraphs = 1;
-        Ok(())
+        ports.subgraphs = usize::from(self.written.is_none());
+        self.written.as_ref().map_or(Ok(()), |body| take_ports(body, ports))
     }
 
     fn configure_for(&self, subgraphs: &[Subgraph], ports: &mut Ports) -> Result<()> {
-        let Some(body) = subgraphs[0].downcast_ref::<Graph>() else { bail!("its subgraph is not a graph") };
-        let (variables, auxiliary) = (body.inputs(Inputs::All), body.inputs(Inputs::Auxiliary));
-        ports.inputs = variables.iter().map(|&node| body.nodes[node].name.clone().into()).collect();
-        ports.mutated = (0..variables.len()).filter(|&input| auxiliary.contains(&variables[input])).collect();
-        if body.outputs.len() != 1 {
-            ports.set_outputs(Ports::numbered("output", body.outputs.len())?);
-        }
-        Ok(())
+        let Some(subgraph) = subgraphs.first() else { return Ok(()) };
+        let Some(body) = subgraph.downcast_ref::<Graph>() else { bail!("its subgraph is not a graph") };
+        take_ports(body, ports)
     }
 
     fn infer(&self, facts: &mut Facts<'_>) -> Result<()> {
         let mut inputs = input_facts(facts);
         let mut outputs: Vec<Fact> = facts.outputs().map(|slot| facts.fact(slot).clone()).collect();
-        infer_body(facts, 0, &mut inputs, &mut outputs)?;
+        match &self.written {
+            Some(body) => infer_graph(facts, (0, body), &mut inputs, &mut outputs)?,
+            None => infer_body(facts, 0, &mut inputs, &mut outputs)?,
+        }
         facts.all().zip(inputs.iter().chain(&outputs)).try_for_each(|(slot, fact)| facts.set_fact(slot, fact))
     }
 
