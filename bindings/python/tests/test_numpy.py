@@ -220,3 +220,7 @@ def unwanted_gradient_is_kept(retain_graph):
 @pytest.mark.parametrize("retain_graph", [False, True])
 def test_a_variable_without_a_gradient_loses_its_array_with_the_tape(retain_graph, original):
     assert unwanted_gradient_is_kept(retain_graph) == original(unwanted_gradient_is_kept, retain_graph)
+
+
+def test_differences_of_an_empty_array_take_no_steps():
+    assert mx.np.diff(mx.np.zeros((2**30, 0)), n=2**29, axis=0).shape == (2**29, 0)

@@ -94,8 +94,8 @@ impl Formula for Diff {
     fn apply<'b>(&self, trace: &Trace<'b, '_>) -> Result<Values<'b>> {
         let [x] = trace.take();
         let axis = resolve_axis(self.axis, x.rank())?;
-        if self.n >= x.dim(axis) {
-            return Ok(values![x.slice_axis(axis, 0..0)]);
+        if self.n >= x.dim(axis) || x.shape().contains(&0) {
+            return Ok(values![x.slice_axis(axis, 0..x.dim(axis).saturating_sub(self.n))]);
         }
         Ok(values![(0..self.n).fold(x, |x, _| differences(x, axis))])
     }
