@@ -12,7 +12,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any, Callable
 
-from . import large_tensors, library, old_frontends, old_numpy, old_python, startup
+from . import foreign_arrays, large_tensors, library, old_frontends, old_numpy, old_python, startup
 
 COMPILED_BINDINGS = ("mxnet._cy3.", "mxnet._ffi._cy3.")
 #: The modules that call a method of NumPy's arrays that NumPy 2.3 has only under its newer name.
@@ -66,9 +66,11 @@ class MendingLoader(SourceFileLoader):
         elif self.name == "mxnet":
             for callback in AFTER_IMPORT:
                 callback(module)
-        elif self.name.startswith("mxnet.") and not _on_own_library:
-            large_tensors.mend(module)
-            old_frontends.mend(module)
+        elif self.name.startswith("mxnet."):
+            foreign_arrays.mend(module)
+            if not _on_own_library:
+                large_tensors.mend(module)
+                old_frontends.mend(module)
 
 
 def _import(

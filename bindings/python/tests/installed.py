@@ -8,6 +8,7 @@ import pickle
 import sys
 import tempfile
 import unittest
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +49,20 @@ class Installed(unittest.TestCase):
     def test_sparse_arrays_and_pickles(self):
         x = pickle.loads(pickle.dumps(mx.nd.array([[0, 2], [3, 0]]).tostype("csr")))
         assert_equal(mx.nd.sparse.dot(x, mx.nd.ones((2, 1))).asnumpy(), [[2], [3]])
+
+    @unittest.skipIf(np.__version__.startswith("1.23"), "it still reads an array as a sequence")
+    def test_numpy_reads_an_array(self):
+        x = mx.nd.array([[1, 2], [3, 4]], dtype="int32")
+        assert np.all(x > 0)
+        assert not np.array_equal(x, x.T)
+        assert (np.asarray(x).dtype, np.array(x, "float64").tolist()) == ("int32", [[1, 2], [3, 4]])
+
+    @unittest.skipUnless("scipy" in sys.modules, "SciPy is not installed")
+    def test_a_scipy_matrix_converts_without_a_warning(self):
+        matrix = sys.modules["scipy.sparse"].csr_matrix(np.eye(2))
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")
+            assert_equal(mx.nd.array(matrix).asscipy().toarray(), np.eye(2))
 
     def test_records_take_arrays_as_labels(self):
         header, payload = mx.recordio.unpack(mx.recordio.pack((0, [1, 2], 7, 0), b"payload"))
