@@ -10,6 +10,8 @@ ARM_PACKAGES := $(ARM_ROOT)/usr/lib/python3/dist-packages
 ARM_PYTHON_VERSION = $$(readlink "$(ARM_ROOT)/usr/bin/python3" | tr -cd 0-9.)
 QEMU := qemu-aarch64 -cpu cortex-a57 -L $(ARM_ROOT)
 ARM_CRATES ?= --workspace
+# qemu 7.2 fails an assertion of its own when the child of a fork starts a thread.
+BEYOND_QEMU := the_child_of_a_fork_gets_a_new_team a_forked_child_finishes_queued_jobs
 OTHER_TARGETS := x86_64-pc-windows-msvc aarch64-apple-darwin
 
 ifneq ($(shell uname -m),aarch64)
@@ -22,7 +24,8 @@ test-aarch64: test-aarch64-c test-aarch64-python test-aarch64-rust
 
 # In the release profile, because emulated code is slow.
 test-aarch64-rust: $(ARM_ROOT)/installed
-	CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="$(QEMU)" cargo test --release --locked --target $(ARM) $(ARM_CRATES)
+	CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="$(QEMU)" cargo test --release --locked --target $(ARM) $(ARM_CRATES) \
+	  -- $(addprefix --skip ,$(BEYOND_QEMU))
 
 test-aarch64-c: wheel-aarch64 $(ARM_ROOT)/installed
 	$(MAKE) -C ctests emulated EMULATOR="$(QEMU)" CC=aarch64-linux-gnu-gcc CXX=aarch64-linux-gnu-g++ \
