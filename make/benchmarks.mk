@@ -1,6 +1,6 @@
 # make bench [WORKLOADS=...]       times this library beside the original, PyTorch and ONNX Runtime
 # make bench PEERS=                leaves out the last two, which are a download of several gigabytes
-# make bench CHART=docs/speed.svg  draws the README's chart too
+# make bench CHART=docs/speed.svg  draws the networks' speed-ups too
 # make bench-breadth [CASES=...]   times common operators and the model zoo, and lists what is slower
 # make bench-sparse                shows that sparse work costs what is stored
 
