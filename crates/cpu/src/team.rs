@@ -94,22 +94,39 @@ impl Job<'_> {
     }
 }
 
-/// The number of unclaimed tasks of one seat. The same word holds the job's number of seats, so that a
-/// worker that is late for one job cannot join a later one that has no seat for it.
+/// A job's number and how many seats it has, in one word, so that a worker never sees half of each.
+#[derive(Clone, Copy, PartialEq)]
+struct Round(u64);
+
+impl Round {
+    const SEAT_BITS: u32 = MOST_THREADS.ilog2() + 1;
+
+    fn next(self, seats: usize) -> Self {
+        Self(((self.0 >> Self::SEAT_BITS) + 1) << Self::SEAT_BITS | seats as u64)
+    }
+
+    fn seats(self) -> usize {
+        (self.0 & ((1 << Self::SEAT_BITS) - 1)) as usize
+    }
+}
+
+/// The number of unclaimed tasks of one seat. The same word holds the low bits of the round, so that a worker
+/// that is late for one job cannot join a later one, without a seat there or without waking its followers.
 #[derive(Default)]
 struct Share(AtomicU64);
 
 impl Share {
-    const TASK_BITS: u32 = 48;
+    const TASK_BITS: u32 = 32;
     const MOST_TASKS: u64 = (1 << Self::TASK_BITS) - 1;
 
-    fn fill(&self, tasks: usize, seats: usize) {
-        self.0.store((seats as u64) << Self::TASK_BITS | tasks as u64, Release);
+    fn fill(&self, tasks: usize, round: Round) {
+        self.0.store(round.0 << Self::TASK_BITS | tasks as u64, Release);
     }
 
-    /// Takes a task for `seat`, and says how many there were before.
-    fn claim(&self, seat: usize) -> Option<usize> {
-        let open = |word: u64| word & Self::MOST_TASKS > 0 && (seat as u64) < word >> Self::TASK_BITS;
+    /// Takes a task of that round, and says how many there were before.
+    fn claim(&self, round: Round) -> Option<usize> {
+        let open =
+            |word: u64| word & Self::MOST_TASKS > 0 && word & !Self::MOST_TASKS == round.0 << Self::TASK_BITS;
         let word = self.0.fetch_update(Acquire, Relaxed, |word| open(word).then(|| word - 1)).ok()?;
         Some((word & Self::MOST_TASKS) as usize)
     }
@@ -128,9 +145,8 @@ struct Team {
     /// Held by the one caller, who sits on seat zero.
     busy: AtomicBool,
     workers: AtomicUsize,
-    /// Counts jobs; idle workers watch it.
-    round: AtomicUsize,
-    seats_in_use: AtomicUsize,
+    /// The latest [`Round`]; idle workers watch it.
+    round: AtomicU64,
     /// Valid while `unfinished` is not zero.
     job: AtomicPtr<Job<'static>>,
     unfinished: AtomicUsize,
@@ -169,31 +185,38 @@ impl Team {
     fn run(&self, job: &Job<'_>) {
         self.job.store(ptr::from_ref(job).cast_mut().cast(), Relaxed);
         self.unfinished.store(job.tasks, Relaxed);
-        self.seats_in_use.store(job.seats, Relaxed);
+        let round = self.round().next(job.seats);
         for (index, seat) in self.seats[..job.seats].iter().enumerate() {
-            seat.share.fill(job.share_start(index + 1) - job.share_start(index), job.seats);
+            seat.share.fill(job.share_start(index + 1) - job.share_start(index), round);
         }
-        self.round.fetch_add(1, Release);
-        self.take_part(0, job.seats);
+        self.round.store(round.0, Release);
+        self.take_part(0, round);
         while !wait_briefly(|| self.unfinished.load(Acquire) == 0) {}
     }
 
+    fn round(&self) -> Round {
+        Round(self.round.load(Acquire))
+    }
+
     fn serve(&self, seat: usize) {
-        let mut last_round = 0;
+        let mut last_round = Round(0);
         loop {
-            let has_news = || self.round.load(Acquire) != last_round;
-            let is_invited = || has_news() && seat < self.seats_in_use.load(Relaxed);
-            if !wait_briefly(is_invited) {
-                while !is_invited() {
+            let invitation =
+                || Some(self.round()).filter(|&round| round != last_round && seat < round.seats());
+            if !wait_briefly(|| invitation().is_some()) {
+                while invitation().is_none() {
                     thread::park();
                 }
             }
-            last_round = self.round.load(Acquire);
-            self.take_part(seat, self.seats_in_use.load(Relaxed));
+            if let Some(round) = invitation() {
+                last_round = round;
+                self.take_part(seat, round);
+            }
         }
     }
 
-    fn take_part(&self, seat: usize, seats: usize) {
+    fn take_part(&self, seat: usize, round: Round) {
+        let seats = round.seats();
         // Waking spreads as a binary tree, so that no thread makes many system calls.
         for follower in self.seats[..seats].iter().skip(2 * seat + 1).take(2) {
             if let Some(worker) = follower.worker.get() {
@@ -202,7 +225,7 @@ impl Team {
         }
         let mut finished = 0;
         for owner in (seat..seat + seats).map(|owner| owner % seats) {
-            while let Some(left) = self.seats[owner].share.claim(seat) {
+            while let Some(left) = self.seats[owner].share.claim(round) {
                 // SAFETY: the claimed task counts as unfinished, so its caller keeps the job alive.
                 let job = unsafe { &*self.job.load(Relaxed) };
                 let task = job.share_start(owner + 1) - left;
