@@ -39,9 +39,10 @@ def test_nonzero(values):
 @pytest.mark.parametrize("axis", [None, 0, -1])
 def test_unique(axis):
     values = np.concatenate([TABLE, TABLE[:2]])
-    assert_equal(
-        mx.np.unique(array(values), True, True, True, axis), np.unique(values, True, True, True, axis)
-    )
+    distinct, first, inverse, counts = np.unique(values, True, True, True, axis)
+    # MXNet's inverse is flat, as NumPy's was before version 2.
+    wanted = (distinct, first, inverse.ravel(), counts)
+    assert_equal(mx.np.unique(array(values), True, True, True, axis), wanted)
 
 
 def test_bincount():
