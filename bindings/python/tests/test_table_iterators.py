@@ -146,7 +146,7 @@ def test_what_is_skipped_is_logged(tmp_path, capfd):
         ("1,2\n3,1e60\n", 2, ', line 2: column 2: "1e60" does not fit float32'),
         ("only\nwords\nhere\n", 1, ', line 1: column 1: "only" is not a number'),
         ("1,2\n3,4".encode("utf-16")[:-1], 2, ", line 2: column 2"),
-        (gzip.compress(b"1,2\n"), 2, ": the file is compressed with gzip"),
+        (gzip.compress(b"1,2\n", mtime=0), 2, ": the file is compressed with gzip"),
         ("a,b\n\n", 2, " holds no examples"),
     ],
 )
