@@ -4,6 +4,12 @@
 
 pub const CACHE_LINE: usize = 64;
 
+/// Asks for the lines of a run of bytes. Any address will do.
+#[inline(always)]
+pub fn prefetch_run(start: *const u8, bytes: usize) {
+    (0..bytes).step_by(CACHE_LINE).for_each(|offset| prefetch(start.wrapping_add(offset)));
+}
+
 /// Asks for a line to be brought into the second-level cache. Any address will do.
 #[inline(always)]
 pub fn prefetch<T>(address: *const T) {

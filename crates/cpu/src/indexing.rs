@@ -6,6 +6,7 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
+use mxrs_core::prefetch::prefetch_run;
 use mxrs_core::{DType, Error, ErrorKind, Executable, KernelCall, Launch, Layout, Result, lock};
 
 use crate::isa::Isa;
@@ -14,7 +15,6 @@ use crate::team;
 use crate::tiles::{
     Axes, Cursor, Extent, Grid, Mover, Operands, Origins, Plane, TASK_COST, share, share_out,
 };
-use mxrs_core::prefetch::{CACHE_LINE, prefetch};
 
 /// The operands: the first input, the index, and the output.
 const DATA: usize = 0;
@@ -208,8 +208,7 @@ unsafe fn transfer<U: Update>(table: &Table, cursor: &Cursor<'_>, owned: &Range<
         let index = unsafe { indices.at::<i64>(later, 0).read() };
         if owned.contains(&(index as usize)) {
             let start = table_rows.at::<u8>(later, 0).wrapping_offset(index as isize * table.step);
-            let bytes = (columns * size_of::<U::Item>()).min(BYTES_AHEAD);
-            (0..bytes).step_by(CACHE_LINE).for_each(|offset| prefetch(start.wrapping_add(offset)));
+            prefetch_run(start, (columns * size_of::<U::Item>()).min(BYTES_AHEAD));
         }
         move_run(row, 0, columns)
     })

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use mxrs_core::prefetch::{CACHE_LINE, prefetch};
+use mxrs_core::prefetch::{CACHE_LINE, prefetch_run};
 use mxrs_core::{DType, Pattern, Result, Shape, TensorType};
 
 use super::host::{computed, elements, for_rows};
@@ -27,7 +27,7 @@ pub fn converted(array: &Arc<NDArray>, dtype: DType) -> Result<Arc<NDArray>> {
 /// Starts reading a row, if there is one at that position. The processor follows a long one by itself.
 fn prefetch_row(source: &[u8], position: usize, width: usize) {
     let row = source.get(position.saturating_mul(width)..).unwrap_or_default();
-    row.iter().take(width.min(8 * CACHE_LINE)).step_by(CACHE_LINE).for_each(|byte| prefetch(byte));
+    prefetch_run(row.as_ptr(), row.len().min(width).min(8 * CACHE_LINE));
 }
 
 /// Copies the rows at `positions` to consecutive rows of `output`.
