@@ -1,4 +1,4 @@
-"""The README's chart: speed-ups over the original, as SVG."""
+"""The networks' speed-ups over the original, as an SVG chart."""
 
 from __future__ import annotations
 

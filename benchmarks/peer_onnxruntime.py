@@ -26,7 +26,7 @@ def main(folder: Path) -> None:
     def step() -> Any:
         return model.run(None, inputs)[0]
 
-    serve(step, version=onnxruntime.__version__, checksum=checksum(step()))
+    serve(step, checksum=checksum(step()))
 
 
 if __name__ == "__main__":

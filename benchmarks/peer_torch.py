@@ -186,7 +186,7 @@ def main(folder: Path, exports: bool) -> None:
     else:
         network.fold_batch_norms()
         step = partial(network.forward, *inputs)
-    serve(step, version=torch.__version__, checksum=checksum(step().numpy()))
+    serve(step, checksum=checksum(step().numpy()))
 
 
 if __name__ == "__main__":
