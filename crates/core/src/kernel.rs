@@ -5,6 +5,7 @@
 //! kernel whose outputs are all empty is never compiled. Results depend on the inputs, the processor and the
 //! number of threads alone, never on timing.
 
+use crate::prefetch::Upcoming;
 use crate::{ErrorKind, Expr, HostFunction, Layout, Number, PerAxis, Result, Storage, Verdict};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -173,6 +174,11 @@ pub trait Executable: Send + Sync {
         self.run(launch).map(|()| None)
     }
 
+    /// [`Self::run`] on one of many blocks, which may prefetch what the thread will use for the next.
+    fn run_block(&self, launch: &Launch<'_>, _upcoming: &mut Upcoming) -> Result<()> {
+        self.run(launch)
+    }
+
     fn gives_verdict(&self) -> bool {
         false
     }
@@ -235,11 +241,6 @@ pub trait Backend: Send + Sync {
     /// The size of operand that stays in a core's cache, if neighbouring kernels should run block by block.
     fn block_bytes(&self) -> Option<usize> {
         None
-    }
-
-    /// [`Self::compile`] for a kernel that runs on so many blocks, and whose results nothing reads meanwhile.
-    fn compile_final_block(&self, call: &KernelCall<'_>, _blocks: usize) -> Result<Compiled> {
-        self.compile(call)
     }
 
     /// Calls `work` with each task's number, on the host's threads.

@@ -11,12 +11,7 @@ pub fn compile(isa: Isa, failure: Error, call: &KernelCall<'_>) -> Result<Box<dy
     let operands = Operands::new(call);
     let strides = operands.strides(&input.shape, call.inputs.iter().chain(call.outputs))?;
     let grid = Axes::new(&input.shape, &strides, 0).in_rows(usize::MAX);
-    Ok(Box::new(Check {
-        failure,
-        operands,
-        grid,
-        copy: map::compile(isa, &Expr::copy(DType::Bool), call, 1)?,
-    }))
+    Ok(Box::new(Check { failure, operands, grid, copy: map::compile(isa, &Expr::copy(DType::Bool), call)? }))
 }
 
 struct Check {

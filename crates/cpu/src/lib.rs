@@ -66,7 +66,7 @@ impl Default for Cpu {
 impl Backend for Cpu {
     fn compile(&self, call: &KernelCall<'_>) -> Result<Compiled> {
         let executable = match call.kernel {
-            Kernel::Map(expr) => map::compile(self.isa, expr, call, 1)?,
+            Kernel::Map(expr) => map::compile(self.isa, expr, call)?,
             Kernel::Reduce { op, expr, shape } => reduce::compile(self.isa, *op, expr, shape, call)?,
             Kernel::Gather { axis } => indexing::compile(self.isa, Mode::Gather, *axis, call)?,
             Kernel::Scatter { axis, accumulate: false } => {
@@ -101,11 +101,6 @@ impl Backend for Cpu {
 
     fn block_bytes(&self) -> Option<usize> {
         Some(64 << 10)
-    }
-
-    fn compile_final_block(&self, call: &KernelCall<'_>, blocks: usize) -> Result<Compiled> {
-        let Kernel::Map(expr) = call.kernel else { return self.compile(call) };
-        Ok(Compiled { executable: map::compile(self.isa, expr, call, blocks)?, packer: None })
     }
 
     fn for_each(&self, tasks: usize, work: &(dyn Fn(usize) + Sync)) {

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use mxrs_core::prefetch::Upcoming;
 use mxrs_core::{Error, Executable, Expr, KernelCall, Launch, Number, Result, Term};
 
 use crate::isa::Isa;
@@ -12,8 +13,7 @@ pub const TRANSPOSED_COLUMNS: usize = 32;
 /// A copy has no registers to keep in the cache, so its tiles can be large.
 const COPY_TILE: usize = 16 << 10;
 
-/// The outputs are one of `blocks` such parts of larger ones.
-pub fn compile(isa: Isa, expr: &Expr, call: &KernelCall<'_>, blocks: usize) -> Result<Box<dyn Executable>> {
+pub fn compile(isa: Isa, expr: &Expr, call: &KernelCall<'_>) -> Result<Box<dyn Executable>> {
     let Some(first) = call.outputs.first().filter(|_| call.outputs.len() == expr.results.len()) else {
         return Err(Error::internal("a map needs one output for each result"));
     };
@@ -26,7 +26,7 @@ pub fn compile(isa: Isa, expr: &Expr, call: &KernelCall<'_>, blocks: usize) -> R
         && call.inputs[input].dtype == first.dtype
     {
         let grid = axes.tiled(COPY_TILE, TRANSPOSED_COLUMNS);
-        let mover = Mover::for_output(isa, first.dtype.size(), grid.elements * blocks);
+        let mover = Mover::for_output(isa, first.dtype.size(), grid.elements);
         let steps_alike = call.inputs[input].strides_like(first);
         return Ok(Box::new(Transfer { operands, grid, input, mover, steps_alike }));
     }
@@ -34,7 +34,7 @@ pub fn compile(isa: Isa, expr: &Expr, call: &KernelCall<'_>, blocks: usize) -> R
     let grid = axes.tiled(Program::tile_capacity(expr), TRANSPOSED_COLUMNS);
     let outputs = call.outputs.iter().enumerate().map(|(index, output)| {
         let (operand, size) = (operands.output(index), output.dtype.size());
-        let mover = Mover::for_output(isa, size, grid.elements * blocks);
+        let mover = Mover::for_output(isa, size, grid.elements);
         let dense_operand = (grid.is_dense(operand, size) && !mover.streams()).then_some(operand);
         (mover, Destination::Store { dtype: output.dtype, dense_operand })
     });
@@ -56,18 +56,27 @@ impl Executable for Map {
         let mut origins = Origins::new();
         self.operands.locate(launch, &mut origins)?;
         let (scalars, cost) = (launch.scalars, self.grid.elements.saturating_mul(self.program.cost));
-        share_out(self.grid.tiles(), cost, &|tiles| self.evaluate(&origins, scalars, tiles));
+        share_out(self.grid.tiles(), cost, &|tiles| {
+            self.evaluate(&origins, scalars, tiles, &mut Upcoming::default())
+        });
+        Ok(())
+    }
+
+    fn run_block(&self, launch: &Launch<'_>, upcoming: &mut Upcoming) -> Result<()> {
+        let mut origins = Origins::new();
+        self.operands.locate(launch, &mut origins)?;
+        self.evaluate(&origins, launch.scalars, 0..self.grid.tiles(), upcoming);
         Ok(())
     }
 }
 
 impl Map {
-    fn evaluate(&self, origins: &Origins, scalars: &[Number], tiles: Range<usize>) {
+    fn evaluate(&self, origins: &Origins, scalars: &[Number], tiles: Range<usize>, upcoming: &mut Upcoming) {
         let mut cursor = self.grid.cursor(origins, tiles.start);
         with_scratch(self.program.scratch_bytes, |scratch| {
             for _ in tiles {
                 // SAFETY: the operands are located, and each task has its own tiles and scratch memory.
-                unsafe { self.program.evaluate(scratch, &cursor, scalars) };
+                unsafe { self.program.evaluate(scratch, &cursor, scalars, upcoming) };
                 for (index, mover) in self.movers.iter().enumerate() {
                     let from = self.program.result(index, scratch, &cursor);
                     let to = cursor.plane(self.operands.output(index));

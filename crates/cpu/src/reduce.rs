@@ -56,7 +56,7 @@ fn fill_with_identity(
     let mut fill = Expr::default();
     let constant = fill.push(Term::Constant(Number::Int(identity)), dtype);
     fill.results.push(constant);
-    Ok(Box::new(IgnoringInputs(map::compile(isa, &fill, &KernelCall { inputs: &[], ..*call }, 1)?)))
+    Ok(Box::new(IgnoringInputs(map::compile(isa, &fill, &KernelCall { inputs: &[], ..*call })?)))
 }
 
 struct IgnoringInputs(Box<dyn Executable>);

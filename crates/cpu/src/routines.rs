@@ -19,7 +19,7 @@ pub use self::fold::{Fold, fold};
 pub use self::simd::chain;
 use self::vector::Vector;
 use crate::isa::Isa;
-use mxrs_core::prefetch::prefetch;
+use mxrs_core::prefetch::{Span, prefetch};
 
 /// An argument of a routine: a run of elements, or one that stands for them all.
 #[derive(Clone, Copy)]
@@ -52,12 +52,13 @@ impl Source {
 
 #[derive(Clone, Copy)]
 pub struct Routine {
-    /// Writes `len` elements to the target, from as many sources as the operation takes.
+    /// Writes `len` elements to the target, from as many sources as the operation takes. Meanwhile it may
+    /// prefetch `ahead`.
     ///
     /// # Safety
     /// The target and those sources must hold aligned elements of the routine's dtypes, `len` of them or one
     /// for a splat. A source may be the target itself, but may not overlap it otherwise.
-    pub run: unsafe fn(isa: Isa, target: *mut u8, sources: &[Source; 3], len: usize),
+    pub run: unsafe fn(isa: Isa, target: *mut u8, sources: &[Source; 3], len: usize, ahead: Span),
     /// For each element, in the units of [`crate::tiles::TASK_COST`].
     pub cost: usize,
 }

@@ -21,6 +21,8 @@ use crate::team;
 /// The least work that is worth handing to another thread. The unit is one cheap vector operation on one
 /// element, or one element moved.
 pub const TASK_COST: usize = 1 << 16;
+/// The bytes that arrive from memory during one unit of that work.
+pub const FETCHED_PER_COST: usize = 1;
 /// More tasks than threads, so that a thread that starts late holds nobody up.
 const TASKS_PER_THREAD: usize = 8;
 

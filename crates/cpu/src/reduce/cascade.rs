@@ -1,5 +1,7 @@
 //! Combines many vectors of partial results so that rounding errors grow with the logarithm of their number.
 
+use mxrs_core::prefetch::Span;
+
 use crate::isa::Isa;
 use crate::routines::{Routine, Source};
 
@@ -21,7 +23,9 @@ impl Combiner {
     #[inline]
     unsafe fn merge(self, target: *mut u8, other: Source, len: usize) {
         // SAFETY: passed on; a routine's source may be its target.
-        unsafe { (self.routine.run)(self.isa, target, &[Source::run(target), other, other], len) }
+        unsafe {
+            (self.routine.run)(self.isa, target, &[Source::run(target), other, other], len, Span::default())
+        }
     }
 
     /// Combines the rows of a dense tile in pairs, until the first holds the result.

@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
+use mxrs_core::prefetch::Upcoming;
 use mxrs_core::{DType, Error, Executable, Launch, Number, Result};
 
 use super::Walk;
@@ -85,7 +86,7 @@ impl<T: Copy + Default + PartialOrd, const LARGEST: bool> Search<T, LARGEST> {
                 for _ in 0..walk.tiles_per_group {
                     // SAFETY: the operands are located, and the result is a dense tile of `T`.
                     let tile = unsafe {
-                        walk.program.evaluate(scratch, &cursor, scalars);
+                        walk.program.evaluate(scratch, &cursor, scalars, &mut Upcoming::default());
                         let start = walk.program.tile(0, scratch, &cursor).start;
                         std::slice::from_raw_parts(start.cast::<T>(), cursor.extent.elements())
                     };

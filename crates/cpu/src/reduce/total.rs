@@ -6,13 +6,16 @@
 
 use std::ops::Range;
 
+use mxrs_core::prefetch::{Span, Upcoming};
 use mxrs_core::{BinaryOp, Error, Executable, Launch, Number, Result, Storage};
 
 use super::Walk;
 use super::cascade::{Cascade, Combiner};
 use crate::operand::Shared;
 use crate::routines::{self, Fold, Routine, Source};
-use crate::tiles::{Cursor, Extent, Mover, Origins, Plane, TASK_COST, share, share_out, with_scratch};
+use crate::tiles::{
+    Cursor, Extent, FETCHED_PER_COST, Mover, Origins, Plane, TASK_COST, share, share_out, with_scratch,
+};
 
 /// Groups are cut until there are this many pieces of work.
 const ENOUGH_PARTS: usize = 64;
@@ -56,15 +59,27 @@ impl Executable for Total {
         walk.operands.locate(launch, &mut origins)?;
         let scalars = launch.scalars;
         if *parts == 1 {
-            share_out(walk.groups, walk.cost(), &|groups| self.reduce(&origins, scalars, groups, None));
+            share_out(walk.groups, walk.cost(), &|groups| {
+                self.reduce(&origins, scalars, groups, None, &mut Upcoming::default())
+            });
             return Ok(());
         }
         let memory = Storage::allocate(walk.groups * self.group_bytes())?;
         let partials = Shared::new(memory.as_ptr());
         share_out(walk.groups * parts, walk.cost(), &|range| {
-            self.reduce(&origins, scalars, range, Some(partials))
+            self.reduce(&origins, scalars, range, Some(partials), &mut Upcoming::default())
         });
         self.join_parts(&origins, partials);
+        Ok(())
+    }
+
+    fn run_block(&self, launch: &Launch<'_>, upcoming: &mut Upcoming) -> Result<()> {
+        if self.parts > 1 {
+            return self.run(launch);
+        }
+        let mut origins = Origins::new();
+        self.walk.operands.locate(launch, &mut origins)?;
+        self.reduce(&origins, launch.scalars, 0..self.walk.groups, None, upcoming);
         Ok(())
     }
 }
@@ -88,6 +103,7 @@ impl Total {
         scalars: &[Number],
         parts: Range<usize>,
         partials: Option<Shared<u8>>,
+        upcoming: &mut Upcoming,
     ) {
         let Self { walk, combiner, vector_bytes, depth, .. } = self;
         let (mut group, mut part) = (parts.start / self.parts, parts.start % self.parts);
@@ -100,8 +116,9 @@ impl Total {
             for _ in parts {
                 let (output, kept) = (cursor.plane(walk.output), walk.kept(cursor.extent));
                 for _ in self.tiles_of(group, part) {
-                    walk.program.evaluate(scratch, &cursor, scalars);
-                    self.accumulate(&mut cascade, walk.program.tile(0, scratch, &cursor), spare, &cursor);
+                    walk.program.evaluate(scratch, &cursor, scalars, upcoming);
+                    let tile = walk.program.tile(0, scratch, &cursor);
+                    self.accumulate(&mut cascade, tile, spare, &cursor, upcoming);
                     cursor.advance();
                 }
                 let (result, len) = cascade.finish();
@@ -123,13 +140,21 @@ impl Total {
     /// # Safety
     /// `tile` must be the cursor's evaluated tile, and `spare` have room for a vector.
     #[inline]
-    unsafe fn accumulate(&self, cascade: &mut Cascade, tile: Source, spare: *mut u8, cursor: &Cursor<'_>) {
+    unsafe fn accumulate(
+        &self,
+        cascade: &mut Cascade,
+        tile: Source,
+        spare: *mut u8,
+        cursor: &Cursor<'_>,
+        upcoming: &mut Upcoming,
+    ) {
         // SAFETY: passed on.
         unsafe {
             if self.walk.keeps_columns {
                 cascade.push(tile, cursor.extent.elements());
             } else {
-                (self.fold)(self.walk.isa, spare, tile, cursor.extent);
+                let ahead = upcoming.take(cursor.extent.elements() * FETCHED_PER_COST);
+                (self.fold)(self.walk.isa, spare, tile, cursor.extent, ahead);
                 cascade.push(Source::run(spare), cursor.extent.rows);
             }
         }
@@ -158,7 +183,7 @@ impl Total {
         // SAFETY: passed on.
         unsafe {
             if let Some(narrow) = self.narrow {
-                (narrow.run)(isa, spare, &[Source::run(result); 3], kept.elements());
+                (narrow.run)(isa, spare, &[Source::run(result); 3], kept.elements(), Span::default());
                 result = spare;
             }
             Mover::new(isa, size).copy(Plane::dense(result, kept.columns, size), output, kept);

@@ -6,6 +6,7 @@ use std::ops::Add;
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 use mxrs_core::DType;
+use mxrs_core::prefetch::Span;
 
 use super::{Routine, Source};
 use crate::isa::Isa;
@@ -123,6 +124,7 @@ unsafe fn convert_each<From: Element, To: Element>(
     target: *mut u8,
     sources: &[Source; 3],
     len: usize,
+    _: Span,
 ) {
     let (source, target) = (sources[0].start.cast::<From>(), target.cast::<To>());
     isa.vectorize(
@@ -141,7 +143,13 @@ unsafe fn convert_each<From: Element, To: Element>(
 ///
 /// # Safety
 /// As for [`Routine::run`].
-unsafe fn truncate_floats<To: Element>(isa: Isa, target: *mut u8, sources: &[Source; 3], len: usize) {
+unsafe fn truncate_floats<To: Element>(
+    isa: Isa,
+    target: *mut u8,
+    sources: &[Source; 3],
+    len: usize,
+    _: Span,
+) {
     const GROUP: usize = 16;
     let (source, mut done) = (sources[0].start.cast::<f32>(), 0);
     isa.vectorize(
@@ -167,13 +175,13 @@ unsafe fn truncate_floats<To: Element>(isa: Isa, target: *mut u8, sources: &[Sou
     // SAFETY: both runs are this long.
     unsafe {
         let rest = [Source::run(source.add(done).cast()); 3];
-        convert_each::<f32, To>(isa, target.add(done * size_of::<To>()), &rest, len - done);
+        convert_each::<f32, To>(isa, target.add(done * size_of::<To>()), &rest, len - done, Span::default());
     }
 }
 
 /// # Safety
 /// As for [`Routine::run`]. Elements of two sizes are never the same elements, so the runs do not overlap.
-unsafe fn widen_halves(_: Isa, target: *mut u8, sources: &[Source; 3], len: usize) {
+unsafe fn widen_halves(_: Isa, target: *mut u8, sources: &[Source; 3], len: usize, _: Span) {
     // SAFETY: see above.
     let (halves, floats) = unsafe { (run::<f16>(sources[0], len), zeroed_run::<f32>(target, len)) };
     halves.convert_to_f32_slice(floats);
@@ -181,7 +189,7 @@ unsafe fn widen_halves(_: Isa, target: *mut u8, sources: &[Source; 3], len: usiz
 
 /// # Safety
 /// As for [`widen_halves`].
-unsafe fn narrow_to_halves(_: Isa, target: *mut u8, sources: &[Source; 3], len: usize) {
+unsafe fn narrow_to_halves(_: Isa, target: *mut u8, sources: &[Source; 3], len: usize, _: Span) {
     // SAFETY: see above.
     let (floats, halves) = unsafe { (run::<f32>(sources[0], len), zeroed_run::<f16>(target, len)) };
     halves.convert_from_f32_slice(floats);

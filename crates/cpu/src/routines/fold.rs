@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 
+use mxrs_core::prefetch::{Pacer, Span};
 use mxrs_core::{BinaryOp, DType};
 use rten_simd::SimdOp;
 
@@ -13,7 +14,7 @@ use crate::tiles::Extent;
 
 /// # Safety
 /// `tile` must hold `extent` elements of the routine's type, and `target` have room for one for each row.
-pub type Fold = unsafe fn(isa: Isa, target: *mut u8, tile: Source, extent: Extent);
+pub type Fold = unsafe fn(isa: Isa, target: *mut u8, tile: Source, extent: Extent, ahead: Span);
 
 /// Independent partial results hide the latency of each step, and shorten the chain of roundings.
 const CHAINS: usize = 4;
@@ -23,7 +24,7 @@ pub fn fold(op: BinaryOp, arithmetic: DType) -> Option<Fold> {
     macro_rules! scalar {
         ($identity:expr, $combine:expr) => {
             // SAFETY: `fold_scalars` asks what `Fold` does.
-            |_, target, tile, extent| unsafe {
+            |_, target, tile, extent, _| unsafe {
                 fold_scalars(target.cast(), tile.start.cast(), extent, $identity, $combine)
             }
         };
@@ -114,8 +115,8 @@ fn halve_lanes<I: rten_simd::Isa>(vector: Vector<I>, combine: impl Fn(f32, f32) 
 
 /// # Safety
 /// As for [`Fold`].
-unsafe fn fold_vectors<M: Monoid>(isa: Isa, target: *mut u8, tile: Source, extent: Extent) {
-    isa.run(Rows::<M> { target: target.cast(), tile, extent, monoid: PhantomData });
+unsafe fn fold_vectors<M: Monoid>(isa: Isa, target: *mut u8, tile: Source, extent: Extent, ahead: Span) {
+    isa.run(Rows::<M> { target: target.cast(), tile, extent, ahead, monoid: PhantomData });
 }
 
 /// Made only by [`fold_vectors`], whose caller vouches for the pointers.
@@ -123,6 +124,7 @@ struct Rows<M> {
     target: *mut f32,
     tile: Source,
     extent: Extent,
+    ahead: Span,
     monoid: PhantomData<M>,
 }
 
@@ -134,6 +136,7 @@ impl<M: Monoid> SimdOp for Rows<M> {
         let (Extent { rows, columns }, lanes) = (self.extent, Vector::<I>::LANES);
         let (grouped, whole) = (columns - columns % (CHAINS * lanes), columns - columns % lanes);
         let tail = Mask::first(isa, columns - whole);
+        let mut pacer = Pacer::new(self.ahead, rows * grouped, CHAINS * lanes);
         for index in 0..rows {
             // SAFETY: whole vectors end at `whole`, and the mask covers the rest of the row.
             unsafe {
@@ -143,6 +146,7 @@ impl<M: Monoid> SimdOp for Rows<M> {
                 if grouped > 0 {
                     let mut chains = [Vector::splat(isa, M::IDENTITY); CHAINS];
                     for start in (0..grouped).step_by(CHAINS * lanes) {
+                        pacer.turn();
                         for (k, chain) in chains.iter_mut().enumerate() {
                             *chain = M::combine(*chain, self.tile.load(isa, row + start + k * lanes));
                         }

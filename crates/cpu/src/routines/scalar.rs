@@ -11,7 +11,7 @@ const CALL: usize = 48;
 macro_rules! each {
     ($type:ty, |$($argument:ident),+| $body:expr) => {
         Routine {
-            run: |isa, target, sources, len| {
+            run: |isa, target, sources, len, _| {
                 isa.vectorize(
                     // SAFETY: `apply` asks what `Routine::run` does.
                     #[inline(always)]
@@ -28,7 +28,7 @@ macro_rules! call {
     ($type:ty, |$($argument:ident),+| $body:expr) => {
         Routine {
             // SAFETY: `apply` asks what `Routine::run` does.
-            run: |_, target, sources, len| unsafe {
+            run: |_, target, sources, len, _| unsafe {
                 apply::<$type, _, 1>(target, sources, len, |[$($argument),+]| $body)
             },
             cost: CALL,

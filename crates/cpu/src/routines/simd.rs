@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 
+use mxrs_core::prefetch::{Pacer, Span};
 use mxrs_core::{BinaryOp, UnaryOp};
 use rten_simd::SimdOp;
 
@@ -91,8 +92,14 @@ pub fn select() -> Routine {
 
 /// # Safety
 /// As for [`Routine::run`].
-unsafe fn run<F: Formula<N>, const N: usize>(isa: Isa, target: *mut u8, sources: &[Source; 3], len: usize) {
-    isa.run(Pass::<F, N> { target: target.cast(), sources, len, formula: PhantomData });
+unsafe fn run<F: Formula<N>, const N: usize>(
+    isa: Isa,
+    target: *mut u8,
+    sources: &[Source; 3],
+    len: usize,
+    ahead: Span,
+) {
+    isa.run(Pass::<F, N> { target: target.cast(), sources, len, ahead, formula: PhantomData });
 }
 
 /// Made only by [`run`], whose caller vouches for the pointers.
@@ -100,6 +107,7 @@ struct Pass<'a, F, const N: usize> {
     target: *mut f32,
     sources: &'a [Source; 3],
     len: usize,
+    ahead: Span,
     formula: PhantomData<F>,
 }
 
@@ -108,8 +116,8 @@ impl<F: Formula<N>, const N: usize> SimdOp for Pass<'_, F, N> {
 
     #[inline(always)]
     fn eval<I: rten_simd::Isa>(self, isa: I) {
-        let (done, _) = self.whole_vectors::<I, 4>(isa, 0);
-        let (done, mut arguments) = self.whole_vectors::<I, 1>(isa, done);
+        let (done, _) = self.whole_vectors::<I, 4>(isa, 0, self.ahead);
+        let (done, mut arguments) = self.whole_vectors::<I, 1>(isa, done, Span::default());
         if done < self.len {
             let tail = Mask::first(isa, self.len - done);
             // SAFETY: the mask covers what is left of each run.
@@ -132,8 +140,10 @@ impl<F: Formula<N>, const N: usize> Pass<'_, F, N> {
         &self,
         isa: I,
         mut index: usize,
+        ahead: Span,
     ) -> (usize, [Vector<I, R>; N]) {
         let (target, len, sources) = (self.target, self.len, *self.sources);
+        let mut pacer = Pacer::new(ahead, len, Vector::<I, R>::LANES);
         let mut splats = [Vector::splat(isa, 0.0); N];
         // SAFETY: a splat has one element, and a run has `len`. Each vector is read before it is written, in case
         // a source is the target.
@@ -144,6 +154,7 @@ impl<F: Formula<N>, const N: usize> Pass<'_, F, N> {
                 }
             }
             while index + Vector::<I, R>::LANES <= len {
+                pacer.turn();
                 let mut arguments = splats;
                 for (argument, source) in arguments.iter_mut().zip(sources) {
                     if !source.splat {

@@ -1,7 +1,7 @@
 //! Moves a rectangle of elements between any two stride patterns, bit for bit.
 
-use super::grid::Extent;
-use super::words;
+use super::grid::{CACHED_ELEMENTS, Extent};
+use super::words::{self, Stores};
 use crate::isa::Isa;
 
 /// The distances in bytes from an element to the one in the next row, and to the one in the next column.
@@ -44,7 +44,7 @@ impl Plane {
 pub struct Mover {
     isa: Isa,
     size: usize,
-    streams: bool,
+    stores: Stores,
 }
 
 impl Mover {
@@ -52,25 +52,31 @@ impl Mover {
     const STREAMED_BYTES: usize = 16 << 20;
 
     pub fn new(isa: Isa, size: usize) -> Self {
-        Self { isa, size, streams: false }
+        Self { isa, size, stores: Stores::Plain }
     }
 
     /// For filling an output of so many elements. A huge one is written past the caches, which saves reading
     /// each line before overwriting it; the task must then end with [`Self::finish`].
     pub fn for_output(isa: Isa, size: usize, elements: usize) -> Self {
-        let streams =
-            size == words::SIZE && words::can_stream(isa) && elements * size >= Self::STREAMED_BYTES;
-        Self { isa, size, streams }
+        let stores = match elements {
+            ..=CACHED_ELEMENTS => Stores::Plain,
+            _ if size == words::SIZE && elements * size >= Self::STREAMED_BYTES => {
+                Stores::for_huge_output(isa)
+            }
+            _ => Stores::Prefetched,
+        };
+        Self { isa, size, stores }
     }
 
+    /// Whether contiguous rows are written past the caches.
     pub fn streams(self) -> bool {
-        self.streams
+        self.stores == Stores::Streamed
     }
 
     /// Makes what this thread has streamed visible to others.
     #[inline]
     pub fn finish(self) {
-        if self.streams {
+        if self.stores.may_stream() {
             words::fence();
         }
     }
@@ -84,7 +90,7 @@ impl Mover {
             match self.size {
                 1 => copy_as::<u8>(from, to, extent),
                 2 => copy_as::<u16>(from, to, extent),
-                4 if words::suit(from, to, extent) => words::copy(self.isa, from, to, extent, self.streams),
+                4 if words::suit(from, to, extent) => words::copy(self.isa, from, to, extent, self.stores),
                 4 => copy_as::<u32>(from, to, extent),
                 _ => copy_as::<u64>(from, to, extent),
             }

@@ -11,9 +11,9 @@ const LONG_ROW: usize = 192;
 /// A tile this small does not, so that walking memory out of order is the lesser evil.
 const TINY_TILE: usize = 48;
 /// Up to this size, operands tend to be in the second-level caches.
-const CACHED_ELEMENTS: usize = 256 << 10;
+pub const CACHED_ELEMENTS: usize = 256 << 10;
 /// How many elements ahead larger ones are prefetched.
-const LOOKAHEAD: usize = 1024;
+pub const LOOKAHEAD: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Extent {

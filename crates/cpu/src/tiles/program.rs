@@ -3,8 +3,10 @@
 //! Instructions are grouped in stages by how their values vary, and a stage runs again only when the walk has
 //! moved along an axis that it depends on. So constants are made once, and so is a per-channel factor.
 
+use mxrs_core::prefetch::{Span, Upcoming};
 use mxrs_core::{DType, Expr, Layout, Number};
 
+use super::FETCHED_PER_COST;
 use super::block::{Mover, Plane, Steps};
 use super::dataflow::{Action, Dataflow, Value, ValueId, Variation};
 use super::grid::{Cursor, Extent, Grid, Loops, START};
@@ -151,7 +153,13 @@ impl Program {
     /// `cursor` must walk the program's grid over located operands. `scratch` must have
     /// [`Self::scratch_bytes`], untouched since the cursor's previous tile was evaluated, if it had one.
     #[inline]
-    pub unsafe fn evaluate(&self, scratch: *mut u8, cursor: &Cursor<'_>, scalars: &[Number]) {
+    pub unsafe fn evaluate(
+        &self,
+        scratch: *mut u8,
+        cursor: &Cursor<'_>,
+        scalars: &[Number],
+        upcoming: &mut Upcoming,
+    ) {
         for stage in self.stages.iter().filter(|stage| stage.outdated_by & cursor.moved != 0) {
             let extent = match stage.variation {
                 Variation::Uniform | Variation::PerTile => Extent::ONE,
@@ -161,7 +169,7 @@ impl Program {
             };
             for instruction in &stage.instructions {
                 // SAFETY: registers hold a whole tile, and operands hold the extent of their stage.
-                unsafe { instruction.execute(self.isa, scratch, cursor, scalars, extent) }
+                unsafe { instruction.execute(self.isa, scratch, cursor, scalars, extent, upcoming) }
             }
         }
     }
@@ -178,6 +186,7 @@ impl Instruction {
         cursor: &Cursor<'_>,
         scalars: &[Number],
         extent: Extent,
+        upcoming: &mut Upcoming,
     ) {
         let operands = cursor.addresses();
         let target = Plane::dense(self.target.address(scratch, operands), extent.columns, self.target.size);
@@ -187,8 +196,15 @@ impl Instruction {
             match self.action {
                 Action::Apply(routine) => {
                     let source = |place: Place| place.source(scratch, operands);
-                    let [x, y, z] = self.sources;
-                    (routine.run)(isa, target.start, &[source(x), source(y), source(z)], extent.elements());
+                    let ([x, y, z], len) = (self.sources, extent.elements());
+                    let ahead = match self.target.lookahead {
+                        0 => upcoming.take(len * routine.cost * FETCHED_PER_COST),
+                        distance => Span {
+                            start: target.start.addr().wrapping_add_signed(distance),
+                            bytes: len * self.target.size,
+                        },
+                    };
+                    (routine.run)(isa, target.start, &[source(x), source(y), source(z)], len, ahead);
                 }
                 Action::Borrow(_) => {}
                 Action::Load(input) => mover.copy(cursor.plane(input), target, extent),
@@ -285,14 +301,9 @@ impl<'a> Allocator<'a> {
             if value.variation != variation || self.lifetimes[id].is_none() {
                 continue;
             }
-            let lookahead =
-                if let Action::Borrow(input) = value.action { self.grid.lookahead(input) } else { 0 };
-            let target = Place {
-                home: self.home(id),
-                splat: variation.is_splat(),
-                size: value.dtype.size(),
-                lookahead,
-            };
+            let home = self.home(id);
+            let lookahead = if let Home::Operand(operand) = home { self.grid.lookahead(operand) } else { 0 };
+            let target = Place { home, splat: variation.is_splat(), size: value.dtype.size(), lookahead };
             self.places[id] = target;
             let mut sources = [Place::UNUSED; 3];
             for (source, &argument) in sources.iter_mut().zip(&value.arguments) {

@@ -6,6 +6,7 @@ use std::arch::aarch64::*;
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
+use mxrs_core::prefetch::{CACHE_LINE, prefetch};
 #[cfg(target_arch = "aarch64")]
 use rten_simd::isa::ArmNeonIsa;
 use rten_simd::isa::GenericIsa;
@@ -14,7 +15,7 @@ use rten_simd::isa::{Avx2Isa, Avx512Isa};
 use rten_simd::ops::BitOps;
 
 use super::block::Plane;
-use super::grid::Extent;
+use super::grid::{Extent, LOOKAHEAD};
 use crate::isa::{Isa, Target};
 
 pub const SIZE: usize = size_of::<f32>();
@@ -28,8 +29,40 @@ pub fn suit(from: Plane, to: Plane, extent: Extent) -> bool {
     to.steps.column == unit && (from.steps.column == unit || from.steps.column == 0 || transposes)
 }
 
-pub fn can_stream(isa: Isa) -> bool {
-    cfg!(target_arch = "x86_64") && !matches!(isa, Isa::Portable(_))
+/// How an output is written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stores {
+    Plain,
+    /// Long rows are fetched before they are reached.
+    Prefetched,
+    /// Rows are prefetched, and transposed tiles are streamed.
+    StreamedIfScattered,
+    /// Past the caches.
+    Streamed,
+}
+
+impl Stores {
+    pub fn for_huge_output(isa: Isa) -> Self {
+        match isa {
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx512(_) if streams_slowly() => Self::StreamedIfScattered,
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx512(_) | Isa::Avx2(_) => Self::Streamed,
+            _ => Self::Prefetched,
+        }
+    }
+
+    pub fn may_stream(self) -> bool {
+        matches!(self, Self::StreamedIfScattered | Self::Streamed)
+    }
+}
+
+/// A Xeon core streams no faster than it reads a line and writes it back, and can do nothing else meanwhile. The
+/// traffic that streaming saves counts only once there are cores enough to saturate the memory.
+#[cfg(target_arch = "x86_64")]
+fn streams_slowly() -> bool {
+    const SATURATING_THREADS: usize = 8;
+    __cpuid(0).ebx.to_le_bytes() == *b"Genu" && crate::team::threads() < SATURATING_THREADS
 }
 
 /// Orders streamed stores before later ones.
@@ -43,17 +76,17 @@ pub fn fence() {
 
 /// # Safety
 /// As for [`super::Mover::copy`], and the pattern must [`suit`].
-pub unsafe fn copy(isa: Isa, from: Plane, to: Plane, extent: Extent, streams: bool) {
+pub unsafe fn copy(isa: Isa, from: Plane, to: Plane, extent: Extent, stores: Stores) {
     // SAFETY: passed on.
     unsafe {
         match isa {
             #[cfg(target_arch = "x86_64")]
-            Isa::Avx512(isa) => copy_on::<_, 16>(isa, from, to, extent, streams),
+            Isa::Avx512(isa) => copy_on::<_, 16>(isa, from, to, extent, stores),
             #[cfg(target_arch = "x86_64")]
-            Isa::Avx2(isa) => copy_on::<_, 8>(isa, from, to, extent, streams),
+            Isa::Avx2(isa) => copy_on::<_, 8>(isa, from, to, extent, stores),
             #[cfg(target_arch = "aarch64")]
-            Isa::Neon(isa) => copy_on::<_, 4>(isa, from, to, extent, streams),
-            Isa::Portable(isa) => copy_on::<_, 4>(isa, from, to, extent, streams),
+            Isa::Neon(isa) => copy_on::<_, 4>(isa, from, to, extent, stores),
+            Isa::Portable(isa) => copy_on::<_, 4>(isa, from, to, extent, stores),
         }
     }
 }
@@ -65,19 +98,19 @@ unsafe fn copy_on<I: Words<N>, const N: usize>(
     from: Plane,
     to: Plane,
     extent: Extent,
-    streams: bool,
+    stores: Stores,
 ) {
     // SAFETY: passed on; `suit` has left only these patterns.
     unsafe {
         if from.steps.column == SIZE as isize || from.steps.column == 0 {
             isa.enable(
                 #[inline(always)]
-                || copy_rows(isa, from, to, extent, streams),
+                || copy_rows(isa, from, to, extent, stores),
             );
         } else {
             isa.enable(
                 #[inline(always)]
-                || transpose(isa, from, to, extent, streams),
+                || transpose(isa, from, to, extent, stores),
             );
         }
     }
@@ -91,18 +124,23 @@ unsafe fn copy_rows<I: Words<N>, const N: usize>(
     from: Plane,
     to: Plane,
     extent: Extent,
-    streams: bool,
+    stores: Stores,
 ) {
     let ops = isa.f32();
     let (fills, whole, tail) = (from.steps.column == 0, extent.columns / N * N, extent.columns % N);
     let mask = ops.first_n_mask(tail);
+    let prefetches = matches!(stores, Stores::Prefetched | Stores::StreamedIfScattered) && whole >= LOOKAHEAD;
     for row in 0..extent.rows {
         let (source, target) = (from.at::<f32>(row, 0), to.at::<f32>(row, 0));
-        let streams = streams && target.addr().is_multiple_of(N * SIZE);
+        let streams = stores == Stores::Streamed && target.addr().is_multiple_of(N * SIZE);
         // SAFETY: whole vectors end at `whole`, and the mask covers the rest of the row.
         unsafe {
             let first = ops.splat(source.read());
             for column in (0..whole).step_by(N) {
+                if prefetches && (column * SIZE).is_multiple_of(CACHE_LINE) {
+                    prefetch(target.wrapping_add(column + LOOKAHEAD));
+                    prefetch(if fills { source } else { source.wrapping_add(column + LOOKAHEAD) });
+                }
                 let vector = if fills { first } else { ops.load_ptr(source.add(column)) };
                 if streams {
                     isa.stream(vector, target.add(column))
@@ -126,11 +164,12 @@ unsafe fn transpose<I: Words<N>, const N: usize>(
     from: Plane,
     to: Plane,
     extent: Extent,
-    streams: bool,
+    stores: Stores,
 ) {
     let ops = isa.f32();
     // Streaming pays only when each store is a whole cache line.
-    let streams = streams && N * SIZE == 64 && (to.start.addr() | to.steps.row as usize).is_multiple_of(64);
+    let streams =
+        stores.may_stream() && N * SIZE == 64 && (to.start.addr() | to.steps.row as usize).is_multiple_of(64);
     for top in (0..extent.rows).step_by(N) {
         for left in (0..extent.columns).step_by(N) {
             let (rows, columns) = ((extent.rows - top).min(N), (extent.columns - left).min(N));

@@ -116,6 +116,9 @@ fn outputs_too_large_for_the_cache_are_right() {
             let output = [Array::new(Layout { offset, ..input.layout.clone() })];
             launch(&cpu, &Kernel::Map(double.clone()), std::slice::from_ref(&input), &output, &[]).unwrap();
             assert!(output[0].items::<f32>()[offset..].iter().zip(&items).all(|(&y, x)| y == x + x));
+            let copy = Kernel::Map(Expr::copy(DType::F32));
+            launch(&cpu, &copy, std::slice::from_ref(&input), &output, &[]).unwrap();
+            assert!(output[0].items::<f32>()[offset..] == items[..]);
         }
     }
 }

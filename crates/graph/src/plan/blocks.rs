@@ -4,6 +4,7 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
+use mxrs_core::prefetch::{Span, Upcoming};
 use mxrs_core::{
     Backend, Buffer, Executable, Kernel, KernelCall, Launch, Layout, Result, Shape, Storage, Term, lock,
 };
@@ -34,8 +35,6 @@ pub(super) struct Part {
     /// The inputs, and then the outputs.
     operands: Vec<(Operand, Layout)>,
     inputs: usize,
-    /// Whether no later part reads its results.
-    is_final: bool,
 }
 
 /// Where a part's operand is: in a buffer of the whole step, with so many bytes between rows, or in scratch memory.
@@ -192,7 +191,7 @@ fn join(steps: Vec<Step>, run: &Run, is_private: impl Fn(Place) -> bool, block_b
     let block_rows = (block_bytes / run.longest_row).clamp(1, run.rows);
     let mut blocked = Blocked { parts: Vec::new(), rows: run.rows, block_rows, scratch_bytes: 0 };
     let (mut inputs, mut outputs, mut scratch) = (Vec::new(), Vec::new(), FxHashMap::default());
-    for (position, step) in steps.iter().enumerate() {
+    for step in &steps {
         let (Work::Kernel(kernel), Some(row_axes)) = (&step.work, run.row_axes(step)) else {
             unreachable!("it was added")
         };
@@ -214,15 +213,7 @@ fn join(steps: Vec<Step>, run: &Run, is_private: impl Fn(Place) -> bool, block_b
             (operand, view.layout.clone())
         };
         let operands = step.inputs.iter().chain(&step.outputs).map(&mut locate).collect();
-        let mut later = steps[position + 1..].iter().flat_map(|later| &later.inputs);
-        let is_final = !later.any(|read| step.outputs.iter().any(|written| written.place == read.place));
-        blocked.parts.push(Part {
-            kernel: kernel.clone(),
-            row_axes,
-            operands,
-            inputs: step.inputs.len(),
-            is_final,
-        });
+        blocked.parts.push(Part { kernel: kernel.clone(), row_axes, operands, inputs: step.inputs.len() });
     }
     Step {
         work: Work::Blocked(blocked),
@@ -234,7 +225,7 @@ fn join(steps: Vec<Step>, run: &Run, is_private: impl Fn(Place) -> bool, block_b
 }
 
 impl Part {
-    fn compile(&self, backend: &dyn Backend, rows: usize, blocks: usize) -> Result<Box<dyn Executable>> {
+    fn compile(&self, backend: &dyn Backend, rows: usize) -> Result<Box<dyn Executable>> {
         let layouts: Vec<Layout> =
             self.operands.iter().map(|(_, layout)| first_rows(layout, self.row_axes, rows)).collect();
         let mut kernel = self.kernel.clone();
@@ -244,12 +235,7 @@ impl Part {
         }
         let (inputs, outputs) = layouts.split_at(self.inputs);
         let call = KernelCall { kernel: &kernel, inputs, outputs, steady_weights: false };
-        Ok(if self.is_final {
-            backend.compile_final_block(&call, blocks)?
-        } else {
-            backend.compile(&call)?
-        }
-        .executable)
+        Ok(backend.compile(&call)?.executable)
     }
 }
 
@@ -258,16 +244,36 @@ struct Blocks {
     backend: &'static dyn Backend,
     /// A kernel for each part, for whole blocks and then for a shorter last one.
     kernels: [Vec<Box<dyn Executable>>; 2],
+    /// The operands worth prefetching, each with the bytes before its first element.
+    streams: Vec<(Operand, usize)>,
 }
 
 impl Blocked {
     pub(super) fn compile(self, backend: &'static dyn Backend) -> Result<Box<dyn Executable>> {
         let compile = |rows: usize| -> Result<Vec<_>> {
             let parts = self.parts.iter().filter(|_| rows > 0);
-            parts.map(|part| part.compile(backend, rows, self.rows / self.block_rows)).collect()
+            parts.map(|part| part.compile(backend, rows)).collect()
         };
         let kernels = [compile(self.block_rows)?, compile(self.rows % self.block_rows)?];
-        Ok(Box::new(Blocks { blocked: self, backend, kernels }))
+        Ok(Box::new(Blocks { streams: self.streams(), blocked: self, backend, kernels }))
+    }
+
+    /// The operands that a block crosses without large gaps.
+    fn streams(&self) -> Vec<(Operand, usize)> {
+        let is_stream = |part: &Part, operand: Operand, layout: &Layout| match operand {
+            Operand::Input(_, row_bytes) | Operand::Output(_, row_bytes) => {
+                let row = first_rows(layout, part.row_axes, 1);
+                let used = row.tensor_type().bytes().min(row.bytes_reached());
+                (1..=2 * used).contains(&row_bytes)
+            }
+            Operand::Scratch(_) => false,
+        };
+        let streams = self.parts.iter().flat_map(|part| {
+            let operands =
+                part.operands.iter().filter(move |(operand, layout)| is_stream(part, *operand, layout));
+            operands.map(|(operand, layout)| (*operand, layout.offset * layout.dtype.size()))
+        });
+        streams.collect()
     }
 }
 
@@ -275,19 +281,28 @@ impl Blocks {
     fn run_blocks(&self, blocks: Range<usize>, launch: &Launch<'_>) -> Result<()> {
         let Blocked { parts, rows, block_rows, scratch_bytes } = &self.blocked;
         let scratch = &Storage::allocate(*scratch_bytes)?;
-        for first in blocks.map(|block| block * block_rows) {
-            let buffer = |&(operand, _): &(Operand, Layout)| {
-                let (whole, row_bytes) = match operand {
-                    Operand::Input(index, row_bytes) => (launch.inputs[index], row_bytes),
-                    Operand::Output(index, row_bytes) => (launch.outputs[index], row_bytes),
-                    Operand::Scratch(start) => (Buffer { storage: scratch, start }, 0),
-                };
-                Buffer { start: whole.start + first * row_bytes, ..whole }
+        let locate = |operand: Operand, first: usize| {
+            let (whole, row_bytes) = match operand {
+                Operand::Input(index, row_bytes) => (launch.inputs[index], row_bytes),
+                Operand::Output(index, row_bytes) => (launch.outputs[index], row_bytes),
+                Operand::Scratch(start) => (Buffer { storage: scratch, start }, 0),
             };
-            for (part, kernel) in parts.iter().zip(&self.kernels[usize::from(first + block_rows > *rows)]) {
-                let buffers: SmallVec<[Buffer<'_>; 8]> = part.operands.iter().map(buffer).collect();
+            Buffer { start: whole.start + first * row_bytes, ..whole }
+        };
+        for first in blocks.map(|block| block * block_rows) {
+            let (mut upcoming, next) = (Upcoming::default(), first + block_rows);
+            for &(operand, offset) in self.streams.iter().filter(|_| next < *rows) {
+                // This block's results are written last, so there is still time to fetch them.
+                let first = if matches!(operand, Operand::Output(..)) { first } else { next };
+                let [start, end] = [first, (first + block_rows).min(*rows)].map(|row| locate(operand, row));
+                let bytes = end.start - start.start;
+                upcoming.add(Span { start: start.storage.as_ptr().addr() + start.start + offset, bytes });
+            }
+            for (part, kernel) in parts.iter().zip(&self.kernels[usize::from(next > *rows)]) {
+                let buffers: SmallVec<[Buffer<'_>; 8]> =
+                    part.operands.iter().map(|&(operand, _)| locate(operand, first)).collect();
                 let (inputs, outputs) = buffers.split_at(part.inputs);
-                kernel.run(&Launch { inputs, outputs, ..*launch })?;
+                kernel.run_block(&Launch { inputs, outputs, ..*launch }, &mut upcoming)?;
             }
         }
         Ok(())
