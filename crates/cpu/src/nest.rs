@@ -18,6 +18,11 @@ impl Loop {
         Self { count, strides }
     }
 
+    #[inline(always)]
+    pub fn at(&self, start: Offsets, step: usize) -> Offsets {
+        advanced(start, step, self.strides)
+    }
+
     /// From just past the end of this loop to the next step of the one around it.
     #[inline(always)]
     fn carry(&self, offsets: Offsets, outer: Self) -> Offsets {
@@ -59,17 +64,28 @@ impl Nest {
     }
 
     /// Calls `body`, which should be `#[inline(always)]`, with the offsets of each step.
+    #[inline(always)]
+    pub fn for_each(&self, mut body: impl FnMut(Offsets)) {
+        self.for_each_line(
+            #[inline(always)]
+            |start, line| {
+                for step in 0..line.count {
+                    body(line.at(start, step));
+                }
+            },
+        );
+    }
+
+    /// The same for each pass of the innermost loop, which `body` gets with its first offsets.
     ///
     /// The outer loops are written as one. For nested ones the compiler prepares every address that the body
     /// uses at every level, which costs as much as a short inner loop.
     #[inline(always)]
-    pub fn for_each(&self, mut body: impl FnMut(Offsets)) {
+    pub fn for_each_line(&self, mut body: impl FnMut(Offsets, Loop)) {
         let [first, second, third, inner] = self.0;
         let (mut start, mut in_second, mut in_third) = ([0, 0], 0, 0);
         for _ in 0..first.count * second.count * third.count {
-            for step in 0..inner.count {
-                body(advanced(start, step, inner.strides));
-            }
+            body(start, inner);
             (start, in_third) = (advanced(start, 1, third.strides), in_third + 1);
             if in_third == third.count {
                 (start, in_third, in_second) = (third.carry(start, second), 0, in_second + 1);

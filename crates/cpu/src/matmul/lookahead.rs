@@ -80,9 +80,14 @@ impl Lookahead {
     }
 
     #[inline(always)]
-    pub fn step(&mut self, cursor: &mut Cursor) {
-        prefetch(std::ptr::without_provenance::<u8>(cursor.next));
-        cursor.next = cursor.next.wrapping_add(cursor.bytes_per_step);
+    pub fn steps<const N: usize>(&mut self, cursor: &mut Cursor) {
+        let next = std::ptr::without_provenance::<u8>(cursor.next);
+        prefetch(next);
+        // Asking again for a line that is on its way costs time.
+        if N > 1 && N * cursor.bytes_per_step > CACHE_LINE {
+            prefetch(next.wrapping_add(cursor.bytes_per_step));
+        }
+        cursor.next = cursor.next.wrapping_add(N * cursor.bytes_per_step);
         if cursor.next >= cursor.end {
             rarely();
             *cursor = self.next_run(cursor.bytes_per_step);

@@ -96,19 +96,26 @@ unsafe fn tile<L: Lanes, const ROWS: usize, const VECTORS: usize>(
 
     let mut sums = [[lanes.zero(); VECTORS]; ROWS];
     let (panel, mut cursor) = (job.panel, lookahead.resume());
-    job.depth.for_each(
+    job.depth.for_each_line(
         #[inline(always)]
-        |[in_input, in_panel]| {
-            // This branches, and so comes first: between the loads and their use it would exhaust the
-            // registers.
-            lookahead.step(&mut cursor);
+        |start, line| {
+            let pairs = if ROWS == TILE_ROWS { line.count / 2 } else { 0 };
+            let mut offsets = start;
             // SAFETY: as for `Multiplication::run`.
-            let weights = unsafe { load_row::<L, VECTORS>(lanes, panel.offset(in_panel), Part::WHOLE) };
-            for (row, input) in sums.iter_mut().zip(&inputs) {
-                // SAFETY: as above.
-                let item = lanes.splat(unsafe { *input.offset(in_input) });
-                for (sum, weight) in row.iter_mut().zip(&weights) {
-                    *sum = lanes.mul_add(item, *weight, *sum);
+            unsafe {
+                for _ in 0..pairs {
+                    // This branches, and so comes first: between the loads and their use it would exhaust the
+                    // registers.
+                    lookahead.steps::<2>(&mut cursor);
+                    for _ in 0..2 {
+                        step(lanes, &mut sums, &inputs, panel, offsets);
+                        let [in_input, in_panel] = line.at(offsets, 1);
+                        offsets = [opaque(in_input), opaque(in_panel)];
+                    }
+                }
+                for index in 0..line.count - 2 * pairs {
+                    lookahead.steps::<1>(&mut cursor);
+                    step(lanes, &mut sums, &inputs, panel, line.at(offsets, index));
                 }
             }
         },
@@ -127,4 +134,34 @@ unsafe fn tile<L: Lanes, const ROWS: usize, const VECTORS: usize>(
             store_row(lanes, job.output.offset(output), last, row);
         }
     }
+}
+
+/// Adds the products of one item of each row with one line of the panel.
+#[inline(always)]
+unsafe fn step<L: Lanes, const ROWS: usize, const VECTORS: usize>(
+    lanes: L,
+    sums: &mut [[L::Vector; VECTORS]; ROWS],
+    inputs: &[*const L::Item; ROWS],
+    panel: *const L::Item,
+    [in_input, in_panel]: Offsets,
+) {
+    // SAFETY: as for `Multiplication::run`.
+    let weights = unsafe { load_row::<L, VECTORS>(lanes, panel.offset(in_panel), Part::WHOLE) };
+    for (row, input) in sums.iter_mut().zip(inputs) {
+        // SAFETY: as above.
+        let item = lanes.splat(unsafe { *input.offset(in_input) });
+        for (sum, weight) in row.iter_mut().zip(&weights) {
+            *sum = lanes.mul_add(item, *weight, *sum);
+        }
+    }
+}
+
+/// Keeps the compiler from giving each step of a pair its own addresses, for which there are too few registers.
+#[inline(always)]
+fn opaque(mut offset: isize) -> isize {
+    // SAFETY: there is no instruction.
+    unsafe {
+        std::arch::asm!("/* {0} */", inout(reg) offset, options(pure, nomem, nostack, preserves_flags))
+    };
+    offset
 }
