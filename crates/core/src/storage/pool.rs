@@ -59,8 +59,10 @@ pub(super) fn check_possible(len: usize) -> Result<()> {
 }
 
 pub(super) fn take(len: usize) -> Result<Block> {
+    static IS_OFF: LazyLock<bool> = LazyLock::new(|| lock(&POOL).limits.idle == 0);
     let attempt = || match len {
-        ..SMALLEST_POOLED => Block::on_heap(len),
+        ..SMALLEST_POOLED if *IS_OFF => Block::on_heap(len),
+        ..SMALLEST_POOLED => Block::small(len),
         _ => lock(&POOL).take(len),
     };
     let retry = || {
