@@ -232,6 +232,18 @@ def test_optimisers_follow_the_original(name, params, weight_kind, rows, origina
     assert_alike(optimise(name, params, weight_kind, rows), theirs)
 
 
+@pytest.mark.parametrize("rows", [range(9001), range(100, 5000), [*range(3000), *range(3001, 9001)]], ids=len)
+def test_a_lazy_step_on_consecutive_rows(rows):
+    rows, random = list(rows), np.random.RandomState(0)
+    start, values = (random.randint(-8, 8, (count, 24)).astype("float32") for count in (9001, len(rows)))
+    weight, momentum = nd.array(start), nd.ones(start.shape)
+    gradient = nd.sparse.row_sparse_array((values, rows), shape=start.shape)
+    nd.sparse.sgd_mom_update(weight, gradient, momentum, lr=1, momentum=0.5, lazy_update=True, out=weight)
+    start[rows] += 0.5 - values
+    np.testing.assert_array_equal(weight.asnumpy(), start)
+    np.testing.assert_array_equal(momentum.asnumpy()[rows], 0.5 - values)
+
+
 def test_a_lazy_step_on_a_huge_table_stores_only_the_rows_that_it_meets():
     shape = (10**9, 4)
     weight = nd.sparse.row_sparse_array((np.ones((1, 4), "float32"), [5]), shape=shape)

@@ -1,6 +1,7 @@
 //! Applying a dense operator to some rows of large arrays, in place. The rows are gathered, computed and put
 //! back a cache-sized block at a time, so one plan serves any number of rows, and any optimiser can be lazy.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use mxrs_core::{Buffer, Launch, Op, Result, ScalarValues, Storage, StorageType, TensorType, ensure, lock};
@@ -22,6 +23,15 @@ struct Table {
     /// Ascending.
     positions: Vec<usize>,
     row_bytes: usize,
+}
+
+impl Table {
+    /// Where some of the rows lie, if they follow one another.
+    fn consecutive(&self, rows: &Range<usize>) -> Option<Buffer<'_>> {
+        let (positions, whole) = (&self.positions[rows.clone()], self.region.buffer());
+        let follow = (positions[0]..MISSING).take(positions.len()).eq(positions.iter().copied());
+        follow.then(|| Buffer { start: whole.start + positions[0] * self.row_bytes, ..whole })
+    }
 }
 
 struct Update {
@@ -141,12 +151,16 @@ impl Update {
         let result = allocate(&self.tables[0])?;
         for rows in (start..end).step_by(self.block_rows).map(|first| first..end.min(first + self.block_rows))
         {
-            for (table, block) in self.tables.iter().zip(&mut blocks) {
-                let (used, spare) = block.bytes_mut().split_at_mut(rows.len() * table.row_bytes);
-                gather(table.region.contents(), &table.positions[rows.clone()], used, table.row_bytes);
-                spare.fill(0);
+            let mut inputs = Vec::with_capacity(blocks.len());
+            for (index, (table, block)) in self.tables.iter().zip(&mut blocks).enumerate() {
+                let may_stay = rows.len() == self.block_rows && !self.plan.updated_inputs().contains(&index);
+                inputs.push(may_stay.then(|| table.consecutive(&rows)).flatten().unwrap_or_else(|| {
+                    let (used, spare) = block.bytes_mut().split_at_mut(rows.len() * table.row_bytes);
+                    gather(table.region.contents(), &table.positions[rows.start..], used, table.row_bytes);
+                    spare.fill(0);
+                    Buffer { storage: block, start: 0 }
+                }));
             }
-            let inputs: Vec<_> = blocks.iter().map(|storage| Buffer { storage, start: 0 }).collect();
             let outputs = &[Buffer { storage: &result, start: 0 }];
             self.plan.run(&Launch {
                 inputs: &inputs,
