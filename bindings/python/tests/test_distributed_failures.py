@@ -78,6 +78,27 @@ def test_a_killed_process_is_an_error_in_all_the_others(victim, name, nodes):
             assert name in job.output(job.process(role))
 
 
+def test_a_worker_killed_in_mid_transfer_is_named_although_mpi_notices_first():
+    length = 3_000_000
+    with Job() as job:
+        job.launch().all(prepare, length)
+        assert job.all(step, length) == [2, 2]
+        server, scheduler = job.process("server"), job.process("scheduler")
+        server.send_signal(signal.SIGSTOP)
+        for worker in job.workers:
+            worker.start(step_until_an_error, length)
+        time.sleep(0.5)
+        scheduler.send_signal(signal.SIGSTOP)
+        # They take turns to send the sum.
+        for worker in job.workers:
+            os.kill(worker.pid, signal.SIGKILL)
+        for process in (server, scheduler):
+            time.sleep(0.3)
+            process.send_signal(signal.SIGCONT)
+        job.end()
+        assert re.search("worker [01], at 127.0.0.1, is lost: its process has ended", job.output(server))
+
+
 def push_and_go_on():
     STORES[0].push(0, nd.ones(4))
 

@@ -22,7 +22,7 @@ pub use hub::run_scheduler;
 pub use join::{Cluster, join};
 pub use link::{decode, encode};
 pub use member::{Member, News};
-pub use mpi::{Group, Request, find_mpi, remove_shared_memory};
+pub use mpi::{Group, Request, find_mpi, is_from_mpi, remove_shared_memory};
 pub use node::{Layout, Node, Role};
 pub use post::{Letter, Post};
 pub use secret::{Seal, Signature};

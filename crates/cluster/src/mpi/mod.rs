@@ -131,6 +131,11 @@ pub fn remove_shared_memory() {
     }
 }
 
+/// Whether it is MPI's own report of a call that failed.
+pub fn is_from_mpi(error: &Error) -> bool {
+    error.message().starts_with("MPI_")
+}
+
 impl Mpi {
     pub fn load(families: &[Family]) -> Result<&'static Self> {
         let (path, library) = search::open(families)?;

@@ -6,7 +6,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use mxrs_cluster::{Layout, Member, News, Node, Seal, settings, spawn};
+use mxrs_cluster::{Layout, Member, News, Node, Seal, is_from_mpi, settings, spawn};
 use mxrs_core::{Bytes, Error, Result, ensure, lock};
 use mxrs_engine::{Panicked, Uses, Var, gate};
 use mxrs_runtime::{Access, Loan, NDArray, await_turn, lend_until_finished};
@@ -17,6 +17,8 @@ use super::message::{Motion, Ticket, Topic};
 
 /// Starting and ending MPI get this long, beyond any wait for peers.
 const GRACE: Duration = Duration::from_secs(10);
+/// The hub reports a process that has ended within this time.
+const NEWS_TIME: Duration = Duration::from_secs(3);
 
 static JOB: OnceLock<Job> = OnceLock::new();
 
@@ -164,6 +166,15 @@ impl Job {
         }
         let unfinished = std::mem::take(&mut *lock(&self.unfinished));
         unfinished.into_values().for_each(|loan| loan.finish(Err(error.clone())));
+    }
+
+    /// [`Self::fail`] for the courier. MPI may stumble over a dead peer before the hub can say who it was, so its
+    /// own account is used only if no better one arrives.
+    pub fn fail_in_transit(&self, error: Error) {
+        if is_from_mpi(&error) && self.seat().member.is_some() {
+            await_state(|| self.failure.get().is_some(), Some(NEWS_TIME));
+        }
+        self.fail(error);
     }
 
     /// While a worker rests, its end is no loss. One in Python's `multiprocessing` ends without leaving.

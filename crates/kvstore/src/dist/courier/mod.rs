@@ -139,7 +139,7 @@ impl Courier {
         // This frees a stream that waits for a lost peer.
         self.gpus = Gpus::Apart;
         // A server that is stopped must find the failure.
-        outcome.clone().unwrap_or_else(|error| self.job.fail(error));
+        outcome.clone().unwrap_or_else(|error| self.job.fail_in_transit(error));
         self.server.iter().for_each(|server| drop(server.send(Event::Stop)));
         outcome
     }
