@@ -8,6 +8,7 @@ import os
 import signal
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -41,9 +42,18 @@ class Child:
         return json.loads(line)
 
     def turn(self, request: str = "") -> Any:
+        self._ask(request)
+        return self._answer()
+
+    def _ask(self, request: str) -> None:
         self.child.send_signal(signal.SIGCONT)
         print(request, file=self.child.stdin, flush=True)
-        return self._answer()
+
+    @staticmethod
+    def turn_together(children: Sequence[Child]) -> list[Any]:
+        for child in children:
+            child._ask("")
+        return [child._answer() for child in children]
 
     def close(self) -> None:
         self.child.send_signal(signal.SIGCONT)

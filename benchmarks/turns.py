@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import os
 import resource
 import sys
 import time
@@ -11,6 +12,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+
+TURN_SECONDS = float(os.environ.get("TURN_SECONDS", "0.1"))
 
 
 def checksum(result: Any) -> list[float]:
@@ -26,9 +29,9 @@ def checksum(result: Any) -> list[float]:
 
 
 def turn(step: Callable[[], object]) -> float:
-    """Seconds per step, over at least one step and a tenth of a second."""
+    """Seconds per step, over at least one step and `TURN_SECONDS`."""
     start, steps = time.perf_counter(), 0
-    while (elapsed := time.perf_counter() - start) < 0.1:
+    while (elapsed := time.perf_counter() - start) < TURN_SECONDS:
         step()
         steps += 1
     return elapsed / steps
