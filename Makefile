@@ -1,7 +1,7 @@
 # make demo [IMAGE=photo.jpg]   trains a network, classifies a photo, and times it beside the original
 # make test                     runs the linters and the Rust, C and Python tests
 # make test-models              compares models from GluonCV and GluonTS with the original, on Python 3.11
-# make test-long                runs the Rust tests that need many gigabytes of memory
+# make test-long                adds the slow Python tests, overflow checks in the kernels, and tests of many gigabytes
 #
 # The files in make/ add more.
 # They need Rust, a C and a C++ compiler, and Python 3.9 to 3.13. PYTHON=/path/to/python chooses one.
@@ -14,6 +14,8 @@ WHEEL_TOOLS := $(CURDIR)/build/wheel-tools
 ENVIRONMENT := .venv/installed
 # For the shell to expand: the folder may not exist when make starts.
 WHEEL = $$(echo "$(VENV)"/lib/python3*/site-packages/mxnet)
+PYTHON_TESTS = CUDA_VISIBLE_DEVICES= MXNET_LIBRARY_PATH="$(LIBRARY)" $(BIN)/pytest -q --numprocesses auto \
+  --maxprocesses 4 --dist worksteal
 
 .PHONY: build demo test test-long test-models lint test-rust test-abi test-python
 
@@ -32,12 +34,17 @@ lint: $(ENVIRONMENT)
 	$(BIN)/mypy
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 
-# Not in the release profile, which has no overflow checks or debug assertions.
-test-rust:
-	cargo test --workspace --locked
+# The debug profile checks for overflow, but these crates take minutes to build and run in it. `test-long` does that.
+TESTED_IN_RELEASE := mxrs mxrs-cpu mxrs-factor mxrs-ops-linalg
 
-test-long:
+test-rust: build
+	cargo test --workspace --lib --tests --locked $(addprefix --exclude ,$(TESTED_IN_RELEASE))
+	cargo test --release --lib --tests --locked $(addprefix --package ,$(TESTED_IN_RELEASE))
+
+test-long: $(ENVIRONMENT) build
+	cargo test --workspace --locked
 	cargo test --workspace --release --locked -- --ignored --test-threads=1
+	$(PYTHON_TESTS) -m slow --ignore-glob '*/test_distributed*'
 
 test-models: build/models/installed build
 	MXNET_LIBRARY_PATH="$(LIBRARY)" build/models/bin/python -m pytest -q bindings/python/tests/published_models.py
@@ -51,11 +58,10 @@ test-abi: $(ENVIRONMENT) build
 	cargo run --package mxrs-headers --locked -- --check
 	$(BIN)/python tools/coverage_page.py --check
 	$(BIN)/python tools/check_abi.py "$(LIBRARY)" "$(WHEEL)"
-	$(MAKE) -C ctests LIBRARY="$(LIBRARY)" WHEEL="$(WHEEL)"
+	$(MAKE) --jobs 2 -C ctests LIBRARY="$(LIBRARY)" WHEEL="$(WHEEL)"
 
 test-python: $(ENVIRONMENT) build
-	CUDA_VISIBLE_DEVICES= MXNET_LIBRARY_PATH="$(LIBRARY)" $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal \
-	  -m "not slow"
+	$(PYTHON_TESTS) -m "not slow"
 
 include $(wildcard make/*.mk)
 

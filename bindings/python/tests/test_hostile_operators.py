@@ -16,6 +16,7 @@ import records  # noqa: F401 (declares the calls to spoil)
 from harness import registry
 from harness.hostile import to_ndarray, trials
 from harness.running import SEED, as_list
+from harness.sampling import mostly_slow
 from harness.surviving import faults_of_independent, refusal_allowed
 from libraries import OURS, Process
 
@@ -94,7 +95,7 @@ def confined():
         yield process
 
 
-@pytest.mark.parametrize("operator", OPERATORS)
+@pytest.mark.parametrize("operator", mostly_slow(OPERATORS, quick_one_in=3))
 def test_hostile_calls(operator, confined):
     faults = confined(sweep, operator, ROUNDS)
     assert not faults, "\n".join(faults)

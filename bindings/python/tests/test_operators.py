@@ -11,6 +11,7 @@ from harness.derivatives import curvatures, gradients_by_differences
 from harness.inference import infer_dtypes, infer_shapes, listings
 from harness.reference import observe_reference
 from harness.running import STALE, as_graph, as_list, eagerly, ndarray, observe, only
+from harness.sampling import mostly_slow
 from libraries import OURS, Process, instruction_sets
 from records import CALLS
 
@@ -26,6 +27,11 @@ DIFFERENCES_TOLERANCE = 2e-6
 
 def for_each(calls):
     return pytest.mark.parametrize("call", calls, ids=str)
+
+
+def for_each_in_long_runs(calls):
+    """For a check that depends more on the operator than on the call."""
+    return pytest.mark.parametrize("call", mostly_slow(calls, quick_one_in=2))
 
 
 def modes(call, usually):
@@ -100,7 +106,7 @@ def test_graph_follows_eager(call, training):
         assert_same(run(run=as_graph), run())
 
 
-@for_each(SYMBOLIC)
+@for_each_in_long_runs(SYMBOLIC)
 def test_out_receives_the_result(call):
     """Also when it is one of the inputs."""
     arrays = call.arrays()
@@ -132,7 +138,7 @@ def if_accepted(process, function, *args):
         return {}
 
 
-@for_each(SYMBOLIC_IN_BOTH)
+@for_each_in_long_runs(SYMBOLIC_IN_BOTH)
 def test_symbol_names(call, original_without_onednn):
     assert listings(call) == original_without_onednn(listings, call)
     if created := if_accepted(original_without_onednn, listings, call, 1):
@@ -175,7 +181,9 @@ def assert_infers_as_much(ours, theirs, truth, given):
         )
 
 
-@for_each([call for call in SYMBOLIC_IN_BOTH if call.inputs and not (call.numpy or call.needs_numpy_shapes)])
+@for_each_in_long_runs(
+    [call for call in SYMBOLIC_IN_BOTH if call.inputs and not (call.numpy or call.needs_numpy_shapes)]
+)
 def test_partial_inference(call, original_without_onednn):
     shapes, dtypes = facts_of(call, "shape"), facts_of(call, "dtype")
     unknown_batch = {"input 0": (None, *shapes["input 0"][1:])}
@@ -201,8 +209,8 @@ def test_invalid_call_is_refused(call):
                 eagerly(call, inputs)
 
 
-@pytest.mark.parametrize("instruction_set", instruction_sets())
-def test_every_instruction_set(instruction_set, reference):
+@pytest.mark.parametrize("instruction_set", instruction_sets()[1:])
+def test_lower_instruction_sets(instruction_set, reference):
     with Process(OURS, MXNET_CPU_ISA=instruction_set) as ours:
         for call in VALID:
             grad_req = grad_req_for(call)

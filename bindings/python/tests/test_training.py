@@ -16,6 +16,7 @@ from functools import cache
 import numpy as np
 import pytest
 
+from harness.sampling import slow
 from libraries import OURS, Process, instruction_sets
 from networks import State, Task, initial_weights, predict, train_step, with_statistics
 
@@ -33,9 +34,9 @@ SMALL_ZOO = [
     Task("mobilenetv2_0.25", (4, 3, 64, 64)),
 ]
 LARGE_ZOO = [
+    Task("resnet50_v1", (2, 3, 33, 33)),
     Task("mobilenet1.0", (4, 3, 40, 40)),
     Task("mobilenetv2_0.5", (4, 3, 40, 40)),
-    Task("resnet50_v1", (2, 3, 33, 33)),
     Task("resnet18_v2", (4, 3, 40, 40)),
     Task("resnet50_v2", (2, 3, 33, 33)),
 ]
@@ -43,7 +44,7 @@ LARGE_ZOO = [
 both_modes = pytest.mark.parametrize("hybridized", [False, True], ids=["eager", "hybridized"])
 
 
-@pytest.fixture(scope="module", params=TRAINED + SMALL_ZOO + LARGE_ZOO, ids=str)
+@pytest.fixture(scope="module", params=TRAINED + SMALL_ZOO + LARGE_ZOO[:1] + slow(LARGE_ZOO[1:]), ids=str)
 def task(request):
     return request.param
 

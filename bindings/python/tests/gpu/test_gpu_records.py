@@ -1,13 +1,13 @@
 """Every operator's record, on the GPU and on the CPU."""
 
 import re
-import zlib
 
 import mxnet as mx
 import pytest
 
 from harness.comparing import assert_same
 from harness.running import as_graph, as_list, eagerly, ndarray, observe
+from harness.sampling import mostly_slow
 from records import CALLS
 from standin import GPU
 
@@ -18,12 +18,7 @@ TOLERANCES = {"float32": 3e-5, "float64": 1e-11}
 
 
 def for_each(calls):
-    def marks(call):
-        return [] if zlib.crc32(str(call).encode()) % QUICK == 0 else [pytest.mark.slow]
-
-    return pytest.mark.parametrize(
-        "call", [pytest.param(call, id=str(call), marks=marks(call)) for call in calls]
-    )
+    return pytest.mark.parametrize("call", mostly_slow(calls, QUICK))
 
 
 def run_on_gpu(call, inputs):
