@@ -55,7 +55,7 @@ impl Mover {
         Self { isa, size, stores: Stores::Plain }
     }
 
-    /// For filling an output of so many elements. A huge one is written past the caches, which saves reading
+    /// For filling an output of so many elements. A huge one may be written past the caches, which saves reading
     /// each line before overwriting it; the task must then end with [`Self::finish`].
     pub fn for_output(isa: Isa, size: usize, elements: usize) -> Self {
         let stores = match elements {

@@ -36,6 +36,7 @@ pub enum Stores {
     /// Long rows are fetched before they are reached.
     Prefetched,
     /// Rows are prefetched, and transposed tiles are streamed.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     StreamedIfScattered,
     /// Past the caches.
     Streamed,

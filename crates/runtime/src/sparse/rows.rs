@@ -1,4 +1,4 @@
-//! Applying a dense operator to some rows of large arrays, in place. The rows are gathered, computed and put
+//! Applying a dense operator to some rows of large arrays, in place. The rows are fetched, computed and put
 //! back a cache-sized block at a time, so one plan serves any number of rows, and any optimiser can be lazy.
 
 use std::ops::Range;
