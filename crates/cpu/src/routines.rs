@@ -10,13 +10,16 @@ mod scalar;
 mod simd;
 mod special;
 mod vector;
+mod widened;
+#[cfg(target_arch = "x86_64")]
+mod x86;
 
 use mxrs_core::{BinaryOp, DType, UnaryOp};
 
 pub(crate) use self::element::with_element;
 pub use self::element::{Bool, Element, convert};
 pub use self::fold::{Fold, fold};
-pub use self::simd::chain;
+pub use self::simd::{chain, select_by_sign};
 use self::vector::Vector;
 use crate::isa::Isa;
 use mxrs_core::prefetch::{Span, prefetch};
@@ -72,7 +75,7 @@ impl Routine {
 /// The routine for an arithmetic type, and the dtype in which it works.
 pub fn unary(op: UnaryOp, arithmetic: DType) -> (Routine, DType) {
     let native = match arithmetic {
-        DType::F32 => simd::unary(op),
+        DType::F32 => simd::unary(op).or_else(|| widened::unary(op)),
         DType::I64 => scalar::unary_i64(op),
         _ => None,
     };
@@ -86,7 +89,7 @@ pub fn binary(op: BinaryOp, dtype: DType) -> (Routine, DType) {
     }
     let arithmetic = dtype.arithmetic();
     let native = match arithmetic {
-        DType::F32 => simd::binary(op).or_else(|| scalar::binary_f32(op)),
+        DType::F32 => simd::binary(op).or_else(|| widened::binary(op)),
         DType::I64 => scalar::binary_i64(op),
         _ => None,
     };

@@ -1,6 +1,7 @@
 //! Routines that reduce each row of a dense tile to one number.
 
 use std::marker::PhantomData;
+use std::ops::IndexMut;
 
 use mxrs_core::prefetch::{Pacer, Span};
 use mxrs_core::{BinaryOp, DType};
@@ -18,14 +19,19 @@ pub type Fold = unsafe fn(isa: Isa, target: *mut u8, tile: Source, extent: Exten
 
 /// Independent partial results hide the latency of each step, and shorten the chain of roundings.
 const CHAINS: usize = 4;
+/// The same for the types that the compiler vectorises.
+const SCALAR_CHAINS: usize = 16;
 
 /// The fold that combines elements of an arithmetic type with `Add`, `Mul`, `Max` or `Min`.
 pub fn fold(op: BinaryOp, arithmetic: DType) -> Option<Fold> {
     macro_rules! scalar {
         ($identity:expr, $combine:expr) => {
             // SAFETY: `fold_scalars` asks what `Fold` does.
-            |_, target, tile, extent, _| unsafe {
-                fold_scalars(target.cast(), tile.start.cast(), extent, $identity, $combine)
+            |isa, target, tile, extent, _| unsafe {
+                isa.vectorize(
+                    #[inline(always)]
+                    move || fold_scalars(target.cast(), tile.start.cast(), extent, $identity, $combine),
+                )
             }
         };
     }
@@ -59,11 +65,18 @@ unsafe fn fold_scalars<T: Copy>(
     // SAFETY: the tile is this long.
     let tile = unsafe { std::slice::from_raw_parts(tile, extent.elements()) };
     for (index, row) in tile.chunks_exact(extent.columns).enumerate() {
-        let (groups, rest) = row.as_chunks::<CHAINS>();
-        let step =
-            |chains: [T; CHAINS], group: &[T; CHAINS]| std::array::from_fn(|k| combine(chains[k], group[k]));
-        let chains = groups.iter().fold([identity; CHAINS], step);
-        let total = chains.iter().chain(rest).copied().fold(identity, &combine);
+        let (groups, rest) = row.as_chunks::<SCALAR_CHAINS>();
+        let mut total = identity;
+        if !groups.is_empty() {
+            let mut chains = [identity; SCALAR_CHAINS];
+            for group in groups {
+                for (chain, &item) in chains.iter_mut().zip(group) {
+                    *chain = combine(*chain, item);
+                }
+            }
+            total = halve(chains, SCALAR_CHAINS, &combine);
+        }
+        let total = rest.iter().copied().fold(total, &combine);
         // SAFETY: the target has room for each row.
         unsafe { target.add(index).write(total) };
     }
@@ -104,13 +117,18 @@ monoid!(Smallest, f32::INFINITY, |x, y| x.min(y), |x| halve_lanes(x, smaller));
 
 #[inline(always)]
 fn halve_lanes<I: rten_simd::Isa>(vector: Vector<I>, combine: impl Fn(f32, f32) -> f32) -> f32 {
-    let mut lanes = vector.to_array();
-    for round in (0..Vector::<I>::LANES.ilog2()).rev() {
-        for lane in 0..1 << round {
-            lanes[lane] = combine(lanes[lane], lanes[lane + (1 << round)]);
+    halve(vector.to_array(), Vector::<I>::LANES, combine)
+}
+
+/// Combines a power of two of items, in pairs.
+#[inline(always)]
+fn halve<T: Copy>(mut items: impl IndexMut<usize, Output = T>, len: usize, combine: impl Fn(T, T) -> T) -> T {
+    for round in (0..len.ilog2()).rev() {
+        for index in 0..1 << round {
+            items[index] = combine(items[index], items[index + (1 << round)]);
         }
     }
-    lanes[0]
+    items[0]
 }
 
 /// # Safety

@@ -27,10 +27,7 @@ pub fn exp<I: Isa, const N: usize>(x: Vector<I, N>) -> Vector<I, N> {
     // Underflow is slow on some processors, and masked logits would cause it everywhere.
     let vanishes = x.lt(-104.0);
     let (n, p) = split_exp(vanishes.select(0.0, x.at_most(89.0)));
-    // Two factors reach both the subnormal numbers and the largest ones.
-    let half = n.rounded_product(0.5);
-    let first = half.power_of_two();
-    vanishes.select(0.0, p.mul_add(first, first) * (n - half).power_of_two())
+    vanishes.select(0.0, (p + 1.0).scaled(n))
 }
 
 #[inline(always)]
@@ -56,27 +53,36 @@ pub fn tanh<I: Isa, const N: usize>(x: Vector<I, N>) -> Vector<I, N> {
     (expm1 / (expm1 + 2.0)).with_sign_of(x)
 }
 
+/// `ln(2^exponent (1 + f))`, for `1 + f` from `1 / √2` to `√2`. The `argument` decides the special cases.
 #[inline(always)]
-pub fn log<I: Isa, const N: usize>(x: Vector<I, N>) -> Vector<I, N> {
-    let subnormal = x.lt(f32::MIN_POSITIVE);
-    let (mantissa, exponent) = (x * subnormal.select(16_777_216.0, 1.0)).mantissa_and_exponent(FRAC_1_SQRT_2);
-    let exponent = exponent - subnormal.select(24.0, 0.0);
+fn log_of_parts<I: Isa, const N: usize>(
+    argument: Vector<I, N>,
+    f: Vector<I, N>,
+    exponent: Vector<I, N>,
+) -> Vector<I, N> {
     // `ln(1 + f) = 2 atanh(s)`, and `2s = f - sf` keeps the leading term exact.
-    let f = mantissa - 1.0;
     let s = f / (f + 2.0);
     let square = s * s;
     let series = square.mul_add(square.polynomial([2.0 / 3.0, 2.0 / 5.0, 2.0 / 7.0, 2.0 / 9.0]), -f);
     let finite = exponent.mul_add(LN_2_HIGH, s.mul_add(series, exponent * LN_2_LOW) + f);
-    let not_positive = x.eq(0.0).select(f32::NEG_INFINITY, f32::NAN);
-    x.gt(0.0).select(x.eq(f32::INFINITY).select(x, finite), not_positive)
+    let not_positive = argument.eq(0.0).select(f32::NEG_INFINITY, f32::NAN);
+    argument.gt(0.0).select(argument.eq(f32::INFINITY).select(argument, finite), not_positive)
+}
+
+#[inline(always)]
+pub fn log<I: Isa, const N: usize>(x: Vector<I, N>) -> Vector<I, N> {
+    let subnormal = x.lt(f32::MIN_POSITIVE);
+    let (mantissa, exponent) = (x * subnormal.select(16_777_216.0, 1.0)).mantissa_and_exponent(FRAC_1_SQRT_2);
+    log_of_parts(x, mantissa - 1.0, exponent - subnormal.select(24.0, 0.0))
 }
 
 #[inline(always)]
 pub fn log1p<I: Isa, const N: usize>(x: Vector<I, N>) -> Vector<I, N> {
     let sum = x + 1.0;
-    // The first-order effect of what rounding took from the sum; NaN where the logarithm is infinite.
-    let correction = (x - (sum - 1.0)) / sum;
-    sum.eq(1.0).select(x, log(sum) + correction.eq(correction).select(correction, 0.0))
+    let (mantissa, exponent) = sum.mantissa_and_exponent(FRAC_1_SQRT_2);
+    // What rounding took from the sum returns to its mantissa.
+    let f = (x - (sum - 1.0)).mul_add((-exponent.at_most(126.0)).power_of_two(), mantissa - 1.0);
+    sum.eq(1.0).select(x, log_of_parts(sum, f, exponent))
 }
 
 #[inline(always)]

@@ -72,10 +72,6 @@ unsafe fn apply<T: Copy, const N: usize, const GROUP: usize>(
     }
 }
 
-pub fn binary_f32(op: BinaryOp) -> Option<Routine> {
-    (op == BinaryOp::Pow).then_some(call!(f32, |x, y| if y == 2.0 { x * x } else { x.powf(y) }))
-}
-
 pub fn unary_f64(op: UnaryOp) -> Routine {
     match op {
         UnaryOp::Neg => each!(f64, |x| -x),

@@ -90,6 +90,17 @@ pub fn select() -> Routine {
     lanes!(|condition, x, y| condition.eq(0.0).select(y, x))
 }
 
+/// Chooses by how the first source compares with zero, which is the comparison's left side if `swapped`.
+pub fn select_by_sign(comparison: BinaryOp, swapped: bool) -> Option<Routine> {
+    Some(match (comparison, swapped) {
+        (BinaryOp::Less, false) => lanes!(|sign, x, y| sign.lt(0.0).select(x, y)),
+        (BinaryOp::Less, true) => lanes!(|sign, x, y| sign.gt(0.0).select(x, y)),
+        (BinaryOp::LessEqual, false) => lanes!(|sign, x, y| sign.le(0.0).select(x, y)),
+        (BinaryOp::LessEqual, true) => lanes!(|sign, x, y| sign.ge(0.0).select(x, y)),
+        _ => return None,
+    })
+}
+
 /// # Safety
 /// As for [`Routine::run`].
 unsafe fn run<F: Formula<N>, const N: usize>(

@@ -55,17 +55,21 @@ fn reflected(order: u8, x: f64) -> f64 {
     mirrored - polynomial.iter().rev().fold(0.0, |sum, c| sum * cotangent + c)
 }
 
-/// Winitzki's approximation, refined by Halley's method.
+/// An approximation, refined by Halley's method: that for `f32`, or in the far tails Winitzki's.
 pub fn erf_inv(y: f64) -> f64 {
     let size = y.abs();
     if size >= 1.0 || y.is_nan() {
         return if size == 1.0 { y * f64::INFINITY } else { f64::NAN };
     }
-    const A: f64 = 0.147;
-    let log = (-size * size).ln_1p();
-    let middle = 2.0 / (PI * A) + log / 2.0;
-    let mut x = ((middle * middle - log / A).sqrt() - middle).max(0.0).sqrt();
-    for _ in 0..3 {
+    let (mut x, steps) = if size <= 1.0_f32.next_down().into() {
+        (super::widened::erf_inv(size), 1)
+    } else {
+        const A: f64 = 0.147;
+        let log = (-size * size).ln_1p();
+        let middle = 2.0 / (PI * A) + log / 2.0;
+        (((middle * middle - log / A).sqrt() - middle).sqrt(), 3)
+    };
+    for _ in 0..steps {
         let excess = if size < 0.5 { libm::erf(x) - size } else { (1.0 - size) - libm::erfc(x) };
         let step = excess / (FRAC_2_SQRT_PI * (-x * x).exp());
         x -= step / (1.0 + x * step);
@@ -89,7 +93,7 @@ mod tests {
 
     #[test]
     fn erf_inv_undoes_erf() {
-        for y in [1e-200, 1e-9, -0.3, 0.5, 0.99, 1.0 - 1e-15] {
+        for y in [1e-200, 1e-9, -0.3, 0.5, 0.99, 1.0 - 1e-7, 1.0 - 5e-8, 1.0 - 1e-15] {
             assert!((libm::erf(erf_inv(y)) / y - 1.0).abs() < 1e-15, "{y}");
         }
         assert_eq!([erf_inv(0.0), erf_inv(-1.0)], [0.0, f64::NEG_INFINITY]);

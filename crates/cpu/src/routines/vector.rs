@@ -7,6 +7,9 @@ use std::ops::{Add, Div, Mul, Neg, Sub};
 use rten_simd::ops::{BitOps, FloatOps, IntOps, MaskOps, NumOps, ToFloat};
 use rten_simd::{Isa, Simd};
 
+#[cfg(target_arch = "x86_64")]
+use super::x86;
+
 const MANTISSA_BITS: i32 = f32::MANTISSA_DIGITS as i32 - 1;
 /// Adding this leaves no bits for a fraction, so a small number is rounded and lands in the low bits.
 const ROUNDER: f32 = 1.5 * (1 << MANTISSA_BITS) as f32;
@@ -84,7 +87,7 @@ macro_rules! comparisons {
         )+}
     };
 }
-comparisons!(eq, lt, le, gt);
+comparisons!(eq, lt, le, gt, ge);
 
 impl<I: Isa, const N: usize> Neg for Vector<I, N> {
     type Output = Self;
@@ -148,6 +151,8 @@ impl<I: Isa> Vector<I> {
 impl<I: Isa, const N: usize> Vector<I, N> {
     const REGISTER: usize = size_of::<I::F32>() / size_of::<f32>();
     pub const LANES: usize = N * Self::REGISTER;
+    /// AVX's minimum and maximum give their second operand unless the first compares beyond it.
+    const HAS_ORDERED_EXTREMES: bool = cfg!(target_arch = "x86_64") && Self::REGISTER >= 8;
 
     #[inline(always)]
     pub fn splat(isa: I, value: f32) -> Self {
@@ -201,9 +206,20 @@ impl<I: Isa, const N: usize> Vector<I, N> {
     pub fn polynomial<const TERMS: usize>(self, coefficients: [f32; TERMS]) -> Self {
         let mut value = Self::splat(self.isa, coefficients[TERMS - 1]);
         for index in (0..TERMS - 1).rev() {
-            value = value.mul_add(self, coefficients[index]);
+            value = value.mul_add(self, coefficients[index]).in_step();
         }
         value
+    }
+
+    /// Keeps the compiler from finishing one register's chain before it starts the next, which it otherwise does
+    /// to save registers.
+    #[inline(always)]
+    fn in_step(self) -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if N > 1 {
+            return self.with(registers!(|k| x86::pinned::<I>(self.lanes[k])));
+        }
+        self
     }
 
     #[inline(always)]
@@ -221,12 +237,20 @@ impl<I: Isa, const N: usize> Vector<I, N> {
     /// Keeps NaN.
     #[inline(always)]
     pub fn at_most(self, limit: impl IntoVector<I, N>) -> Self {
+        if Self::HAS_ORDERED_EXTREMES {
+            let limit = limit.lanes(self.isa);
+            return self.with(registers!(|k| self.isa.f32().min(limit[k], self.lanes[k])));
+        }
         self.gt(limit).select(limit, self)
     }
 
     /// Keeps NaN.
     #[inline(always)]
     pub fn at_least(self, limit: impl IntoVector<I, N>) -> Self {
+        if Self::HAS_ORDERED_EXTREMES {
+            let limit = limit.lanes(self.isa);
+            return self.with(registers!(|k| self.isa.f32().max(limit[k], self.lanes[k])));
+        }
         self.lt(limit).select(limit, self)
     }
 
@@ -256,6 +280,18 @@ impl<I: Isa, const N: usize> Vector<I, N> {
             let bits: I::I32 = biased[k].reinterpret_cast();
             self.isa.i32().shift_left::<MANTISSA_BITS>(bits).reinterpret_cast()
         }))
+    }
+
+    /// Times two to the power of a whole number from -252 to 254.
+    #[inline(always)]
+    pub fn scaled(self, exponent: Self) -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if x86::is_avx512::<I>() {
+            return self.with(registers!(|k| x86::scaled::<I>(self.lanes[k], exponent.lanes[k])));
+        }
+        // Two factors reach both the subnormal numbers and the largest ones.
+        let half = exponent.rounded_product(0.5);
+        self * half.power_of_two() * (exponent - half).power_of_two()
     }
 
     /// Writes a positive normal number as `mantissa * 2^exponent`, with the mantissa in `[least, 2 * least)`.

@@ -136,13 +136,15 @@ impl<'a> Dataflow<'a> {
                 self.apply_to_terms(routine, [x, y], working, result)
             }),
             Term::Select(condition, x, y) => {
-                let mut condition = self.of_term[condition];
-                if self.values[condition].dtype.arithmetic() != arithmetic {
-                    condition = self.converted(condition, DType::Bool);
-                }
-                let arguments = [condition, self.of_term[x], self.of_term[y]];
-                let arguments = arguments.map(|value| self.converted(value, arithmetic));
-                self.apply(routines::select(arithmetic), &arguments, arithmetic)
+                self.selected_by_sign(condition, x, y, arithmetic).unwrap_or_else(|| {
+                    let mut condition = self.of_term[condition];
+                    if self.values[condition].dtype.arithmetic() != arithmetic {
+                        condition = self.converted(condition, DType::Bool);
+                    }
+                    let arguments = [condition, self.of_term[x], self.of_term[y]];
+                    let arguments = arguments.map(|value| self.converted(value, arithmetic));
+                    self.apply(routines::select(arithmetic), &arguments, arithmetic)
+                })
             }
             Term::Cast(x) => {
                 let rounded = self.converted(self.of_term[x], self.expr.terms[x].1);
@@ -163,6 +165,26 @@ impl<'a> Dataflow<'a> {
                     .then_some((routine, [a, b, other]))
             })?;
         Some(self.apply_to_terms(routine, terms, arithmetic, arithmetic))
+    }
+
+    /// Compares with zero and chooses in one pass, as rectifiers and their gradients do.
+    fn selected_by_sign(
+        &mut self,
+        condition: TermId,
+        x: TermId,
+        y: TermId,
+        arithmetic: DType,
+    ) -> Option<ValueId> {
+        let ((Term::Binary(comparison, left, right), DType::F32), DType::F32) =
+            (self.expr.terms[condition], arithmetic)
+        else {
+            return None;
+        };
+        let is_zero = |term: TermId| matches!(self.expr.terms[term].0, Term::Constant(number) if number.to_f64() == 0.0);
+        let (sign, swapped) =
+            if is_zero(right) { (left, false) } else { is_zero(left).then_some((right, true))? };
+        let routine = routines::select_by_sign(comparison, swapped)?;
+        Some(self.apply_to_terms(routine, [sign, x, y], arithmetic, arithmetic))
     }
 
     fn operand(&self, action: Action, operand: usize, dtype: DType) -> Value {

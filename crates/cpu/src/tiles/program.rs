@@ -4,7 +4,7 @@
 //! moved along an axis that it depends on. So constants are made once, and so is a per-channel factor.
 
 use mxrs_core::prefetch::{Span, Upcoming};
-use mxrs_core::{DType, Expr, Layout, Number};
+use mxrs_core::{DType, Expr, Layout, Number, Term};
 
 use super::FETCHED_PER_COST;
 use super::block::{Mover, Plane, Steps};
@@ -93,7 +93,9 @@ impl Program {
     /// How many elements a tile may have, for the registers to stay in the first-level cache.
     pub fn tile_capacity(expr: &Expr) -> usize {
         let is_wide = expr.terms.iter().any(|(_, dtype)| dtype.arithmetic() != DType::F32);
-        if is_wide || expr.terms.len() > 8 { 512 } else { 1024 }
+        let tiles =
+            expr.terms.iter().filter(|(term, _)| !matches!(term, Term::Constant(_) | Term::Scalar(_)));
+        if is_wide || tiles.count() > 8 { 512 } else { 1024 }
     }
 
     pub fn new(

@@ -7,15 +7,19 @@ use crate::arrays::Array;
 use crate::interpreter::real_function;
 use crate::{backends, launch};
 
+const ALMOST_ROUNDED: f64 = 0.6;
+
 fn samples() -> Vec<f32> {
     let edges = [0.0, 1.0, f32::INFINITY, f32::MAX, f32::MIN_POSITIVE, 88.72284, 87.33655, 103.97208];
     let edges = edges.into_iter().flat_map(|x: f32| [x.next_down(), x, x.next_up()]).flat_map(|x| [x, -x]);
     let everywhere = (0..=u32::MAX).step_by(40_009).map(f32::from_bits);
     // The nearest numbers to the zeros of sine and cosine.
     let quarter_turns = (1..5000).map(|count| (f64::from(count) * std::f64::consts::FRAC_PI_2) as f32);
+    let near_whole = (-50..40).flat_map(|x| (-40..=40).map(move |k| x as f32 * (1.0 + k as f32 * 6e-8)));
     edges
         .chain(everywhere)
         .chain(quarter_turns)
+        .chain(near_whole)
         .chain((-50_000..50_000).map(|step| step as f32 / 9973.0))
         .collect()
 }
@@ -28,7 +32,8 @@ fn error(actual: f32, exact: f64) -> f64 {
     } else if !actual.is_finite() || !rounded.is_finite() || actual.signum() != rounded.signum() {
         f64::INFINITY
     } else {
-        let unit = rounded.abs().max(f32::MIN_POSITIVE) - rounded.abs().max(f32::MIN_POSITIVE).next_down();
+        let size = rounded.abs().clamp(f32::MIN_POSITIVE, f32::MAX.next_down());
+        let unit = size.next_up() - size;
         (f64::from(actual) - exact).abs() / f64::from(unit)
     }
 }
@@ -63,19 +68,35 @@ fn unary_functions_stay_within_their_bounds() {
         (Sin, 2.5),
         (Cos, 2.5),
     ];
-    let others = [Cbrt, Log2, Log10, Tan, Asin, Acos, Atan, Sinh, Cosh, Asinh, Acosh, Atanh];
-    for (op, bound) in vectorised.into_iter().chain(others.map(|op| (op, 1.5))) {
+    let widened = [Cbrt, Log2, Log10, Tan, Asin, Acos, Atan, Sinh, Cosh, Asinh, Acosh, Atanh, ErfInv, Gamma];
+    for (op, bound) in vectorised.into_iter().chain(widened.map(|op| (op, ALMOST_ROUNDED))) {
         assert_within(bound, Term::Unary(op, 0), &input, |at| real_function(op, samples[at].into()));
     }
 }
 
+fn assert_powers_and_hypotenuses(xs: &[f32], ys: &[f32]) {
+    let inputs = [xs, ys].map(|items| Array::of(DType::F32, items));
+    for (op, exact) in [(BinaryOp::Pow, libm::pow as fn(f64, f64) -> f64), (BinaryOp::Hypot, libm::hypot)] {
+        assert_within(ALMOST_ROUNDED, Term::Binary(op, 0, 1), &inputs, |at| {
+            exact(xs[at].into(), ys[at].into())
+        });
+    }
+}
+
 #[test]
-fn powers_stay_within_their_bound() {
-    // C libraries disagree about a signalling NaN to the power of zero.
-    let bases: Vec<f32> = samples().into_iter().map(|x| if x.is_nan() { f32::NAN } else { x }).collect();
-    let exponents: Vec<f32> =
-        [2.0, 0.5, -1.0, 3.0, 0.0, -2.7].into_iter().cycle().take(bases.len()).collect();
-    let inputs = [&bases, &exponents].map(|items| Array::of(DType::F32, items));
-    let exact = |at: usize| libm::pow(bases[at].into(), exponents[at].into());
-    assert_within(1.5, Term::Binary(BinaryOp::Pow, 0, 1), &inputs, exact);
+fn binary_functions_stay_within_their_bound() {
+    let samples = samples();
+    let few: Vec<f32> =
+        [2.0, 0.5, -1.0, 3.0, 0.0, -2.7, 1.000_001].into_iter().cycle().take(samples.len()).collect();
+    assert_powers_and_hypotenuses(&samples, &few);
+    assert_powers_and_hypotenuses(&few, &samples);
+}
+
+#[test]
+fn binary_functions_treat_special_numbers_as_c_does() {
+    let sizes = [0.0, 1e-45, 0.5, 1.0, 1.5, 2.0, 3.0, 16_777_215.0, 4e15, 1e30, f32::INFINITY, f32::NAN];
+    let numbers = sizes.map(|size| [size, -size]).concat();
+    let (bases, exponents): (Vec<_>, Vec<_>) =
+        numbers.iter().flat_map(|&base| numbers.iter().map(move |&exponent| (base, exponent))).unzip();
+    assert_powers_and_hypotenuses(&bases, &exponents);
 }

@@ -93,8 +93,21 @@ pub fn real_function(op: UnaryOp, x: f64) -> f64 {
         Erf => libm::erf(x),
         Gamma => libm::tgamma(x),
         LogGamma => libm::lgamma(x),
-        ErfInv => unreachable!("{op:?} has no independent reference here, and its own tests"),
+        ErfInv => erf_inv(x),
     }
+}
+
+/// By bisection, over the bits so that tiny results keep their precision.
+fn erf_inv(y: f64) -> f64 {
+    if y.is_nan() || y.abs() >= 1.0 {
+        return if y.abs() == 1.0 { y * f64::INFINITY } else { f64::NAN };
+    }
+    let (mut low, mut high) = (0, 6.0_f64.to_bits());
+    while high - low > 1 << 16 {
+        let middle = low.midpoint(high);
+        *(if libm::erf(f64::from_bits(middle)) < y.abs() { &mut low } else { &mut high }) = middle;
+    }
+    f64::from_bits(low).copysign(y)
 }
 
 pub fn binary(op: BinaryOp, x: Number, y: Number) -> Number {
