@@ -195,6 +195,13 @@ unsafe fn transfer<U: Update>(table: &Table, cursor: &Cursor<'_>, owned: &Range<
         Ok(())
     };
     let Extent { rows, columns } = cursor.extent;
+    if table.is_source && is_contiguous(target) && indices.steps.column == size_of::<i64>() as isize {
+        // SAFETY: passed on; the rows of the index and of the output are contiguous.
+        return (0..rows).try_for_each(|row| unsafe {
+            let indices = std::slice::from_raw_parts(indices.at(row, 0), columns);
+            gather_row::<U::Item>(table, source.at(row, 0), source.steps.column, indices, target.at(row, 0))
+        });
+    }
     if !moves_rows {
         return (0..rows).try_for_each(|row| (0..columns).try_for_each(|column| move_run(row, column, 1)));
     }
@@ -209,4 +216,26 @@ unsafe fn transfer<U: Update>(table: &Table, cursor: &Cursor<'_>, owned: &Range<
         }
         move_run(row, 0, columns)
     })
+}
+
+/// # Safety
+/// The target must have an element for each index, and the source a table for each, `column_step` bytes apart.
+#[inline(always)]
+unsafe fn gather_row<T: Copy>(
+    table: &Table,
+    mut source: *const T,
+    column_step: isize,
+    indices: &[i64],
+    target: *mut T,
+) -> Result<(), i64> {
+    let Table { length, step, .. } = *table;
+    for (column, &index) in indices.iter().enumerate() {
+        if index as u64 >= length as u64 {
+            return Err(index);
+        }
+        // SAFETY: the index is inside the table.
+        unsafe { target.add(column).write(source.byte_offset(index as isize * step).read()) };
+        source = source.wrapping_byte_offset(column_step);
+    }
+    Ok(())
 }

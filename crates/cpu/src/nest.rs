@@ -117,3 +117,14 @@ impl Nest {
 fn advanced(offsets: Offsets, steps: usize, strides: Offsets) -> Offsets {
     [offsets[0] + steps as isize * strides[0], offsets[1] + steps as isize * strides[1]]
 }
+
+/// Keeps the compiler from giving each step of an unrolled loop its own addresses, for which there are too few
+/// registers.
+#[inline(always)]
+pub fn opaque(mut offset: isize) -> isize {
+    // SAFETY: there is no instruction.
+    unsafe {
+        std::arch::asm!("/* {0} */", inout(reg) offset, options(pure, nomem, nostack, preserves_flags))
+    };
+    offset
+}

@@ -15,6 +15,9 @@ use crate::isa::Isa;
 use crate::map::{self, TRANSPOSED_COLUMNS};
 use crate::tiles::{Axes, Destination, Extent, Grid, Operands, Program};
 
+/// With nothing to compute first there is room for long tiles, which memory delivers faster.
+const PLAIN_TILE: usize = 2048;
+
 pub fn compile(
     isa: Isa,
     op: ReduceOp,
@@ -31,7 +34,7 @@ pub fn compile(
     if shape.contains(&0) {
         return fill_with_identity(isa, op, output.dtype, call);
     }
-    let walk = Walk::new(isa, expr, shape, call)?;
+    let walk = Walk::new(isa, op, expr, shape, call)?;
     match op {
         ReduceOp::Sum => total::compile(walk, BinaryOp::Add),
         ReduceOp::Prod => total::compile(walk, BinaryOp::Mul),
@@ -84,7 +87,7 @@ struct Walk {
 }
 
 impl Walk {
-    fn new(isa: Isa, expr: &Expr, shape: &Shape, call: &KernelCall<'_>) -> Result<Self> {
+    fn new(isa: Isa, op: ReduceOp, expr: &Expr, shape: &Shape, call: &KernelCall<'_>) -> Result<Self> {
         let operands = Operands::of_expr(call, expr);
         let (output, stretched) = (operands.output(0), call.outputs[0].broadcast(shape));
         let strides = operands.strides(shape, call.inputs.iter().chain([&stretched]))?;
@@ -98,7 +101,11 @@ impl Walk {
         };
         let leader = (0..call.inputs.len()).rev().max_by_key(distinct).unwrap_or(output);
         let axes = Axes::new(shape, &strides, leader).ignoring(output);
-        let mut grid = axes.tiled(Program::tile_capacity(expr), TRANSPOSED_COLUMNS);
+        let is_plain = matches!(expr.terms[expr.results[0]], (Term::Input(_), DType::F32));
+        // A longer sum within a row would round more.
+        let is_as_exact = matches!(op, ReduceOp::Max | ReduceOp::Min) || axes.columns_move(output);
+        let capacity = if is_plain && is_as_exact { PLAIN_TILE } else { Program::tile_capacity(expr) };
+        let mut grid = axes.tiled(capacity, TRANSPOSED_COLUMNS);
         let tiles_per_group = grid.group_by(output);
 
         let arithmetic = expr.terms[expr.results[0]].1.arithmetic();

@@ -4,6 +4,7 @@
 mod block;
 mod dataflow;
 mod grid;
+mod interleave;
 mod operands;
 mod program;
 mod scratch;

@@ -6,7 +6,7 @@
 use super::epilogue::{Finish, add_row, load_row, store_row};
 use super::lookahead::Lookahead;
 use crate::lanes::{Lanes, Part};
-use crate::nest::{Nest, Offsets};
+use crate::nest::{Nest, Offsets, opaque};
 
 pub const TILE_ROWS: usize = 6;
 
@@ -154,14 +154,4 @@ unsafe fn step<L: Lanes, const ROWS: usize, const VECTORS: usize>(
             *sum = lanes.mul_add(item, *weight, *sum);
         }
     }
-}
-
-/// Keeps the compiler from giving each step of a pair its own addresses, for which there are too few registers.
-#[inline(always)]
-fn opaque(mut offset: isize) -> isize {
-    // SAFETY: there is no instruction.
-    unsafe {
-        std::arch::asm!("/* {0} */", inout(reg) offset, options(pure, nomem, nostack, preserves_flags))
-    };
-    offset
 }

@@ -1,6 +1,7 @@
 //! Moves a rectangle of elements between any two stride patterns, bit for bit.
 
 use super::grid::{CACHED_ELEMENTS, Extent};
+use super::interleave::interleave;
 use super::words::{self, Stores};
 use crate::isa::Isa;
 
@@ -34,7 +35,7 @@ impl Plane {
         self.start.wrapping_offset(row as isize * self.steps.row + column as isize * self.steps.column).cast()
     }
 
-    fn transposed(self) -> Self {
+    pub fn transposed(self) -> Self {
         Self { start: self.start, steps: Steps { row: self.steps.column, column: self.steps.row } }
     }
 }
@@ -88,8 +89,10 @@ impl Mover {
         // SAFETY: these are the caller's elements, in another order.
         unsafe {
             match self.size {
+                1 if interleave::<u8>(self.isa, from, to, extent) => {}
                 1 => copy_as::<u8>(from, to, extent),
                 2 => copy_as::<u16>(from, to, extent),
+                4 if interleave::<u32>(self.isa, from, to, extent) => {}
                 4 if words::suit(from, to, extent) => words::copy(self.isa, from, to, extent, self.stores),
                 4 => copy_as::<u32>(from, to, extent),
                 _ => copy_as::<u64>(from, to, extent),

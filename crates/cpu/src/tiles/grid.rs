@@ -76,6 +76,10 @@ impl Axes {
         Self { ignored: Some(operand), ..self }
     }
 
+    pub fn columns_move(&self, operand: usize) -> bool {
+        self.list[0].strides[operand] != 0
+    }
+
     fn operands(&self) -> impl Iterator<Item = usize> {
         (0..self.list[0].strides.len()).filter(|&operand| Some(operand) != self.ignored)
     }

@@ -17,8 +17,11 @@ use rten_simd::ops::BitOps;
 use super::block::Plane;
 use super::grid::{Extent, LOOKAHEAD};
 use crate::isa::{Isa, Target};
+use crate::nest::opaque;
 
 pub const SIZE: usize = size_of::<f32>();
+/// How many elements ahead a transpose prefetches.
+const SQUARE_AHEAD: isize = 64;
 
 /// Whether [`copy`] takes this pattern: the target's rows are contiguous, and the source is contiguous along
 /// either axis or constant along its rows.
@@ -171,34 +174,78 @@ unsafe fn transpose<I: Words<N>, const N: usize>(
     // Streaming pays only when each store is a whole cache line.
     let streams =
         stores.may_stream() && N * SIZE == 64 && (to.start.addr() | to.steps.row as usize).is_multiple_of(64);
+    // The processor follows few of so many streams, so a later square along the longer side is prefetched.
+    let (down, across) = if extent.rows >= extent.columns { (SQUARE_AHEAD, 0) } else { (0, SQUARE_AHEAD) };
+    let ahead = |plane: Plane| down * plane.steps.row + across * plane.steps.column;
+    let (fetches_source, fetches_target) = (stores != Stores::Plain, stores != Stores::Plain && !streams);
     for top in (0..extent.rows).step_by(N) {
         for left in (0..extent.columns).step_by(N) {
             let (rows, columns) = ((extent.rows - top).min(N), (extent.columns - left).min(N));
-            let mut square = [ops.zero(); N];
+            let sources = Lines::new(from, top, left, from.steps.column);
+            let targets = Lines::new(to, top, left, to.steps.row);
+            if fetches_source {
+                sources.prefetch(N, ahead(from));
+            }
+            if fetches_target {
+                targets.prefetch(N, ahead(to));
+            }
+            let (mut square, mut sources, mut targets) = ([ops.zero(); N], sources, targets);
             // SAFETY: a square at the edge touches only its `rows` by `columns` corner.
             unsafe {
                 if rows == N && columns == N {
-                    for (column, vector) in square.iter_mut().enumerate() {
-                        *vector = ops.load_ptr(from.at(top, left + column));
+                    for vector in &mut square {
+                        *vector = ops.load_ptr(sources.take());
                     }
-                    for (row, &vector) in transposed(isa, square).iter().enumerate() {
-                        let target = to.at(top + row, left);
+                    for vector in transposed(isa, square) {
+                        let target = targets.take();
                         if streams { isa.stream(vector, target) } else { ops.store_ptr(vector, target) }
                     }
                 } else {
                     let (row_mask, column_mask) = (ops.first_n_mask(rows), ops.first_n_mask(columns));
                     // Fixed trip counts keep the square in registers.
                     for (column, vector) in square.iter_mut().enumerate() {
-                        *vector = ops.load_ptr_mask(from.at(top, left + column.min(columns - 1)), row_mask);
+                        if column < columns {
+                            *vector = ops.load_ptr_mask(sources.take(), row_mask);
+                        }
                     }
                     for (row, &vector) in transposed(isa, square).iter().enumerate() {
                         if row < rows {
-                            ops.store_ptr_mask(vector, to.at(top + row, left), column_mask);
+                            ops.store_ptr_mask(vector, targets.take(), column_mask);
                         }
                     }
                 }
             }
         }
+    }
+}
+
+/// The vectors of a square, one after another.
+#[derive(Clone, Copy)]
+struct Lines {
+    plane: *mut u8,
+    offset: isize,
+    step: isize,
+}
+
+impl Lines {
+    #[inline(always)]
+    fn new(plane: Plane, top: usize, left: usize, step: isize) -> Self {
+        let offset = top as isize * plane.steps.row + left as isize * plane.steps.column;
+        Self { plane: plane.start, offset, step }
+    }
+
+    #[inline(always)]
+    fn take(&mut self) -> *mut f32 {
+        let line = self.plane.wrapping_offset(self.offset);
+        self.offset = opaque(self.offset.wrapping_add(self.step));
+        line.cast()
+    }
+
+    /// Fetches what lies so many bytes beyond each.
+    #[inline(always)]
+    fn prefetch(self, count: usize, distance: isize) {
+        let mut later = Self { offset: self.offset.wrapping_add(distance), ..self };
+        (0..count).for_each(|_| prefetch(later.take()));
     }
 }
 

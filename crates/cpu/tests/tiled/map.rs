@@ -64,10 +64,28 @@ fn hundreds_of_terms_may_be_live_at_once() {
 }
 
 #[test]
+fn choices_by_sign_match_the_interpreter() {
+    let signs = [f32::NAN, f32::NEG_INFINITY, -1e-45, -0.0, 0.0, 1e-45, 3.0].repeat(11);
+    let inputs = [Array::of(DType::F32, &signs)];
+    let comparisons = [BinaryOp::Less, BinaryOp::LessEqual, BinaryOp::Equal];
+    for (case, comparison) in (0..36).zip(comparisons.into_iter().cycle()) {
+        let mut expr = Expr::copy(DType::F32);
+        let [zero, other] = [0, 7].map(|value| expr.push(Term::Constant(Number::Int(value)), DType::F32));
+        let (left, right) = if case < 18 { (0, zero) } else { (zero, 0) };
+        let condition = expr.push(Term::Binary(comparison, left, right), DType::F32);
+        expr.results[0] = expr.push(Term::Select(condition, 0, other), DType::F32);
+        assert_map_is_right(case / 3, expr, &inputs, &[Array::dense(DType::F32, [signs.len()])]);
+    }
+}
+
+#[test]
 fn copies_and_transposes_keep_every_bit() {
-    fn check<T: bytemuck::Pod + PartialEq>(dtype: DType, signalling_nan: impl Fn(usize) -> T) {
-        let (rows, columns) = (37, 21);
-        let items: Vec<T> = (0..rows * columns).map(signalling_nan).collect();
+    fn check<T: bytemuck::Pod + PartialEq>(
+        dtype: DType,
+        [rows, columns]: [usize; 2],
+        item: impl Fn(usize) -> T,
+    ) {
+        let items: Vec<T> = (0..rows * columns).map(item).collect();
         let matrix = Layout::row_major(&TensorType::new(dtype, [rows, columns]));
         let input = Array::of(dtype, &items).viewed(matrix.permuted(&[1, 0]));
         let transposed: Vec<T> = (0..items.len()).map(|at| items[at % rows * columns + at / rows]).collect();
@@ -78,13 +96,18 @@ fn copies_and_transposes_keep_every_bit() {
                 let outputs: Vec<_> =
                     expr.results.iter().map(|_| Array::dense(dtype, [columns, rows])).collect();
                 launch(&cpu, &Kernel::Map(expr), std::slice::from_ref(&input), &outputs, &[]).unwrap();
-                assert!(outputs.iter().all(|output| output.items::<T>() == transposed), "{dtype}");
+                let is_right = outputs.iter().all(|output| output.items::<T>() == transposed);
+                assert!(is_right, "{dtype} of {rows} by {columns}");
             }
         }
     }
-    check(DType::F16, |index| 0x7c01 + index as u16 % 0x1ff);
-    check(DType::F32, |index| 0x7f80_0001 + index as u32);
-    check(DType::F64, |index| 0x7ff0_0000_0000_0001 + index as u64);
+    for size in [2, 3, 4, 5, 21].into_iter().flat_map(|few| [[few, 9001], [9001, few], [few, few]]) {
+        check(DType::U8, size, |index| (index % 251) as u8);
+        // Signalling NaNs.
+        check(DType::F16, size, |index| 0x7c01 + index as u16 % 0x1ff);
+        check(DType::F32, size, |index| 0x7f80_0001 + index as u32);
+        check(DType::F64, size, |index| 0x7ff0_0000_0000_0001 + index as u64);
+    }
 }
 
 #[test]
