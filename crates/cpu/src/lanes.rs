@@ -17,6 +17,9 @@ use crate::isa::Isa;
 /// No vector has more lanes.
 pub const MOST_LANES: usize = 16;
 
+/// For each lane of a vector, the lane that it comes from.
+pub type Order = [u32; MOST_LANES];
+
 pub trait Float: Copy + Add<Output = Self> + Send + Sync + 'static {
     const ZERO: Self;
     fn from_f64(value: f64) -> Self;
@@ -57,6 +60,8 @@ pub trait Lanes: Copy + Send + Sync + 'static {
     const LEN: usize;
     /// How many vectors wide a tile of a product can be without leaving the registers.
     const TILE_VECTORS: usize;
+    /// Whether there is a [`Self::shuffle`].
+    const SHUFFLES: bool = false;
 
     fn vectorize<R>(self, body: impl FnOnce() -> R) -> R;
     fn splat(self, item: Self::Item) -> Self::Vector;
@@ -99,6 +104,10 @@ pub trait Lanes: Copy + Send + Sync + 'static {
     unsafe fn store(self, target: *mut Self::Item, vector: Self::Vector) {
         // SAFETY: the caller's promise.
         unsafe { self.store_part(target, Part::WHOLE, vector) }
+    }
+
+    fn shuffle(self, _vector: Self::Vector, _order: &Order) -> Self::Vector {
+        unreachable!("these vectors have no shuffle")
     }
 
     /// Passes NaN on.

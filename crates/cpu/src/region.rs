@@ -113,6 +113,14 @@ impl<'a> Runs<'a> {
             .for_each(|(index, [input, _])| *input = (index * stride) as isize);
     }
 
+    /// The same for an output that goes to scratch memory first.
+    pub fn restride_output(&mut self, stride: usize) {
+        self.offsets
+            .iter_mut()
+            .enumerate()
+            .for_each(|(index, [_, output])| *output = (index * stride) as isize);
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&'a Region, &[Offsets])> {
         self.runs.iter().map(|(region, run)| (*region, &self.offsets[run.clone()]))
     }

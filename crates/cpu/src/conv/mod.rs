@@ -1,8 +1,9 @@
 //! Convolutions and their adjoints: the choice of method.
 
-mod depthwise;
 mod direct_gradient;
 mod gradient;
+mod narrow;
+mod spread;
 mod winograd;
 
 use mxrs_core::{Compiled, Conv, ConvRole, Epilogue, Error, KernelCall, Layout, Result};
@@ -76,12 +77,14 @@ impl Convolution<'_> {
 
     fn for_images<L: Lanes>(self, lanes: L) -> Compiled {
         let weights @ Weights { depth, columns, taps, .. } = self.weights();
-        if self.is_depthwise() {
-            depthwise::compile(lanes, self.call, self.regions(), [self.groups, taps], self.epilogue)
+        if self.is_depthwise() || narrow::suits::<L>(self.groups, &weights) {
+            narrow::compile(lanes, self.call, self.regions(), self.groups, weights, self.epilogue)
         } else if const { winograd::suits::<L>() }
             && let Some(problem) = self.for_winograd()
         {
             problem.compile(lanes, weights, self.epilogue, self.call)
+        } else if self.role == ConvRole::Data && self.groups == 1 && spread::pays::<L>(&self.geometry) {
+            spread::compile(lanes, &self.geometry, weights, self.call)
         } else {
             let [input, group_len, output] = [depth, depth * columns * taps, columns].map(|len| len as isize);
             let strides = Origin { input, weights: group_len, output, channel: columns };

@@ -3,7 +3,7 @@
 use rten_simd::isa::GenericIsa;
 use rten_simd::ops::{BitOps, NumOps};
 
-use super::{Lanes, MOST_LANES, Part, clamp_by_selection};
+use super::{Lanes, MOST_LANES, Order, Part, clamp_by_selection};
 use crate::isa::Target;
 
 /// What `rten_simd` does not say about an instruction set.
@@ -11,7 +11,13 @@ pub trait Registers: Target {
     const COUNT: usize;
     /// Whether `min` and `max` give NaN when their second operand is.
     const PASSES_NAN: bool = true;
+    const SHUFFLES: bool = false;
+
     fn zip(self, a: Self::F32, b: Self::F32) -> [Self::F32; 2];
+
+    fn shuffle(self, _vector: Self::F32, _order: &Order) -> Self::F32 {
+        unreachable!("these registers have no shuffle")
+    }
 }
 
 impl Registers for GenericIsa {
@@ -29,6 +35,17 @@ impl Registers for GenericIsa {
 #[cfg(target_arch = "x86_64")]
 impl Registers for rten_simd::isa::Avx512Isa {
     const COUNT: usize = 32;
+    const SHUFFLES: bool = true;
+
+    #[inline(always)]
+    fn shuffle(self, vector: Self::F32, order: &Order) -> Self::F32 {
+        use std::arch::x86_64::*;
+        // SAFETY: as for `zip`, and an order has an item for every lane.
+        unsafe {
+            let vector = std::mem::transmute::<Self::F32, __m512>(vector);
+            _mm512_permutexvar_ps(_mm512_loadu_si512(order.as_ptr().cast()), vector).into()
+        }
+    }
 
     #[inline(always)]
     fn zip(self, a: Self::F32, b: Self::F32) -> [Self::F32; 2] {
@@ -46,6 +63,17 @@ impl Registers for rten_simd::isa::Avx512Isa {
 #[cfg(target_arch = "x86_64")]
 impl Registers for rten_simd::isa::Avx2Isa {
     const COUNT: usize = 16;
+    const SHUFFLES: bool = true;
+
+    #[inline(always)]
+    fn shuffle(self, vector: Self::F32, order: &Order) -> Self::F32 {
+        use std::arch::x86_64::*;
+        // SAFETY: as for `zip`, and an order has an item for every lane.
+        unsafe {
+            let vector = std::mem::transmute::<Self::F32, __m256>(vector);
+            _mm256_permutevar8x32_ps(vector, _mm256_loadu_si256(order.as_ptr().cast())).into()
+        }
+    }
 
     #[inline(always)]
     fn zip(self, a: Self::F32, b: Self::F32) -> [Self::F32; 2] {
@@ -83,6 +111,7 @@ impl<I: Registers> Lanes for Singles<I> {
     type Mask = I::M32;
     const LEN: usize = size_of::<I::F32>() / size_of::<f32>();
     const TILE_VECTORS: usize = I::COUNT / 8;
+    const SHUFFLES: bool = I::SHUFFLES;
 
     #[inline(always)]
     fn vectorize<R>(self, body: impl FnOnce() -> R) -> R {
@@ -151,6 +180,11 @@ impl<I: Registers> Lanes for Singles<I> {
     #[inline(always)]
     fn zip(self, a: I::F32, b: I::F32) -> [I::F32; 2] {
         self.0.zip(a, b)
+    }
+
+    #[inline(always)]
+    fn shuffle(self, vector: I::F32, order: &Order) -> I::F32 {
+        self.0.shuffle(vector, order)
     }
 
     #[inline(always)]

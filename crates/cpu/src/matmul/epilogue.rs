@@ -101,13 +101,17 @@ impl<T: Float> Finish<T> {
         unsafe {
             if let Some(scale) = self.scale {
                 let scale = load_row::<L, VECTORS>(lanes, scale.get().add(channel), last);
+                let bias = match self.bias {
+                    Some(bias) => load_row(lanes, bias.get().add(channel), last),
+                    // Unlike zero, this leaves every sign as it is.
+                    None => [lanes.constant(-0.0); VECTORS],
+                };
                 for row in sums.iter_mut() {
-                    for (sum, scale) in row.iter_mut().zip(&scale) {
-                        *sum = lanes.mul(*sum, *scale);
+                    for (index, sum) in row.iter_mut().enumerate() {
+                        *sum = lanes.mul_add(*sum, scale[index], bias[index]);
                     }
                 }
-            }
-            if let Some(bias) = self.bias {
+            } else if let Some(bias) = self.bias {
                 let bias = load_row(lanes, bias.get().add(channel), last);
                 for row in sums.iter_mut() {
                     add_row(lanes, row, bias);

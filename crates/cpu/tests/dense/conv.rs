@@ -92,6 +92,30 @@ fn any_geometry_convolves_depthwise() {
 }
 
 #[test]
+fn any_geometry_convolves_in_narrow_groups() {
+    let dice = &mut Dice::new(10);
+    for _ in 0..200 {
+        let [channels, filters] = [(); 2].map(|()| dice.pick(&[1, 2, 2, 3, 4, 4, 5, 8]));
+        let (slide, batch, groups) = (Slide::any(dice), dice.between(1, 2), dice.between(2, 19));
+        Layer { slide, dtype: DType::F32, batch, groups, channels, filters }.check(dice, 0.0);
+    }
+}
+
+/// With few channels and many lines, the adjoint multiplies whole rows of a window.
+#[test]
+fn any_geometry_convolves_few_channels() {
+    let dice = &mut Dice::new(11);
+    for _ in 0..150 {
+        let mut slide = Slide::any(dice);
+        let last = slide.x_lens.len() - 1;
+        (slide.window.size[last], slide.window.dilation[last]) = (dice.pick(&[3, 4, 7, 25]), 1);
+        let (channels, filters) = (dice.pick(&[1, 1, 2, 3, 5, 20]), dice.pick(&[9, 40]));
+        Layer { dtype: dice.dtype(), ..Layer::dense(slide, 8, channels, filters) }.check(dice, 0.0);
+    }
+    Layer::dense(Slide::plane([9, 230], 5, 1, 2), 1, 3, 12).check(dice, 0.0);
+}
+
+#[test]
 fn layers_of_many_blocks_convolve() {
     let dice = &mut Dice::new(5);
     let layers = [
