@@ -245,7 +245,15 @@ impl Operator for Lrn {
         let shifted = |start: usize| squares.slice_axis(1, start..start + channels);
         let total = (1..=2 * reach).fold(shifted(0), |total, start| total + shifted(start));
         let norm = total * (self.alpha / self.nsize as f64) + self.knorm;
-        Ok(as_outputs(call, [x * norm.pow(-self.beta), norm.stop_gradient()]))
+        // Nearly every network keeps the default, for which two roots are much faster than a power.
+        let scaled = match self.beta {
+            0.75 => {
+                let root = norm.sqrt();
+                x / (root * root.sqrt())
+            }
+            beta => x * norm.pow(-beta),
+        };
+        Ok(as_outputs(call, [scaled, norm.stop_gradient()]))
     }
 }
 
