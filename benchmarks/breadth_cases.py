@@ -1,4 +1,4 @@
-"""What breadth.py times: the operators that real programs use most, and every family of Gluon's model zoo.
+"""What breadth.py times: the operators that real programs use most, some others, and the model zoo.
 
 `python breadth_cases.py CLOCK` reads a case's name from each line of standard input, and prints its seconds.
 """
@@ -16,62 +16,27 @@ import mxnet as mx
 import numpy as np
 from mxnet import autograd, gluon, nd
 
-Array = Any  # mxnet ships no type information
+from breadth_inputs import (
+    FORWARD_ONLY,
+    OPERATIONS,
+    RNG,
+    Array,
+    add,
+    below,
+    boxes,
+    floats,
+    image,
+    matrices,
+    words,
+)
+from breadth_rarer import add_rarer
+
 Step = Callable[[], Any]
-#: Takes a size, and gives a function and the arrays to call it on.
-Operation = Callable[[int], tuple[Callable[..., Any], list[Array]]]
 
 SIZES = {"small": 32, "large": 1024}
+DIFFERENTIABLE_INPUTS = {"take": slice(1), "softmax_cross_entropy": slice(1), "Embedding": slice(1, 2)}
 ZOO = ["alexnet", "vgg11", "resnet18_v1", "resnet18_v2", "squeezenet1.1", "densenet121", "inceptionv3"]
 ZOO += ["mobilenet1.0", "mobilenetv2_1.0"]
-RNG = np.random.default_rng(0)
-OPERATIONS: dict[str, Operation] = {}
-FORWARD_ONLY: set[str] = set()
-
-
-def words(text: str) -> list[str]:
-    return text.split()
-
-
-def floats(*shape: int) -> Array:
-    return nd.array(RNG.random(shape, np.float32) + 0.5)
-
-
-def below(limit: int, *shape: int) -> Array:
-    return nd.array(RNG.integers(0, limit, shape))
-
-
-def image(n: int) -> Array:
-    """About `n * n` elements."""
-    return floats(max(1, n // 128), 32, *[min(63, n // 5)] * 2)
-
-
-def boxes(*shape: int) -> Array:
-    corners = RNG.random((*shape, 2))
-    return nd.array(np.concatenate([corners, corners + 0.2], axis=-1))
-
-
-def named(name: str) -> Any:
-    return next(
-        getattr(space, name) for space in (nd, nd.contrib, nd.image, nd._internal) if hasattr(space, name)
-    )
-
-
-def add(name: str, inputs: Callable[[int], list[Array]], *, gradient: bool = True, **params: Any) -> None:
-    """`name` is the operator's, and may end in a `:variant`. A parameter may be a function of the size."""
-
-    def operation(n: int) -> tuple[Callable[..., Any], list[Array]]:
-        given = {key: value(n) if callable(value) else value for key, value in params.items()}
-        return partial(named(name.split(":")[0]), **given), inputs(n)
-
-    OPERATIONS[name] = operation
-    if not gradient:
-        FORWARD_ONLY.add(name)
-
-
-def matrices(count: int) -> Callable[[int], list[Array]]:
-    # An odd width, so that no kernel meets only whole vectors.
-    return lambda n: [floats(n, n - 1) for _ in range(count)]
 
 
 def add_elementwise() -> None:
@@ -271,7 +236,7 @@ def operator_step(name: str, size: str, with_gradient: bool) -> Step:
     function, inputs = OPERATIONS[name](SIZES[size])
     if not with_gradient:
         return lambda: function(*inputs)
-    for array in inputs[{"take": slice(1), "Embedding": slice(1, 2)}.get(name, slice(3))]:
+    for array in inputs[DIFFERENTIABLE_INPUTS.get(name, slice(3))]:
         array.attach_grad()
 
     def step() -> None:
@@ -298,7 +263,7 @@ def network_step(name: str, is_hybridized: bool, trains: bool) -> Step:
 
 
 def all_cases() -> dict[str, Callable[[], Step]]:
-    for family in (add_elementwise, add_arranging, add_layers, add_numpy):
+    for family in (add_elementwise, add_arranging, add_layers, add_numpy, add_rarer):
         family()
     cases: dict[str, Callable[[], Step]] = {
         f"{name}/{size}{'/gradient' * gradient}": partial(operator_step, name, size, gradient)
