@@ -223,3 +223,11 @@ def test_misuse_is_explained_and_changes_no_gradient():
         with pytest.raises(mx.MXNetError, match="retain_graph"):
             off_the_tape.backward()
     assert lists(x.grad) == [[4, 8]]
+
+
+def test_lrn_has_a_finite_gradient_beside_a_square_that_overflows():
+    x = variable(1e20, 1, 1, 1)
+    with autograd.record():
+        y = mx.nd.LRN(x.reshape(1, 4, 1, 1), nsize=3)
+    y.backward()
+    np.testing.assert_allclose(x.grad.asnumpy(), [0, 0, 2**-0.75, 2**-0.75], atol=2e-4)

@@ -245,16 +245,20 @@ impl Operator for Lrn {
         let shifted = |start: usize| squares.slice_axis(1, start..start + channels);
         let total = (1..=2 * reach).fold(shifted(0), |total, start| total + shifted(start));
         let norm = total * (self.alpha / self.nsize as f64) + self.knorm;
-        // Nearly every network keeps the default, for which two roots are much faster than a power.
-        let scaled = match self.beta {
-            0.75 => {
-                let root = norm.sqrt();
-                x / (root * root.sqrt())
-            }
-            beta => x * norm.pow(-beta),
-        };
-        Ok(as_outputs(call, [scaled, norm.stop_gradient()]))
+        Ok(as_outputs(call, [x * inverse_power(norm, self.beta), norm.stop_gradient()]))
     }
+}
+
+/// Nearly every network keeps the default of 0.75, for which two roots are much faster than a power. Their own
+/// derivative would be NaN at infinity.
+fn inverse_power(base: Value<'_>, exponent: f64) -> Value<'_> {
+    if exponent != 0.75 {
+        return base.pow(-exponent);
+    }
+    let root = base.sqrt();
+    (1.0 / (root * root.sqrt())).with_gradient(&[base], &[], move |back| {
+        values![back.gradient * back.result / back.inputs[0] * -exponent]
+    })
 }
 
 pub(crate) fn rows() -> Vec<OpDef> {

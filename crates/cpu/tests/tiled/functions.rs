@@ -68,8 +68,8 @@ fn unary_functions_stay_within_their_bounds() {
         (Sin, 2.5),
         (Cos, 2.5),
     ];
-    let widened = [Cbrt, Log2, Log10, Tan, Asin, Acos, Atan, Sinh, Cosh, Asinh, Acosh, Atanh, ErfInv, Gamma];
-    for (op, bound) in vectorised.into_iter().chain(widened.map(|op| (op, ALMOST_ROUNDED))) {
+    let others = [Cbrt, Log2, Log10, Tan, Asin, Acos, Atan, Sinh, Cosh, Asinh, Acosh, Atanh, ErfInv, Gamma];
+    for (op, bound) in vectorised.into_iter().chain(others.map(|op| (op, ALMOST_ROUNDED))) {
         assert_within(bound, Term::Unary(op, 0), &input, |at| real_function(op, samples[at].into()));
     }
 }
