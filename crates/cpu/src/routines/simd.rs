@@ -86,6 +86,19 @@ pub fn chain(first: BinaryOp, second: BinaryOp, swapped: bool) -> Option<Routine
     })
 }
 
+/// `second(first(x, y))` in one pass, for the pairs that softmax, activations and recurrent cells are made of.
+pub fn chain_unary(first: BinaryOp, second: UnaryOp) -> Option<Routine> {
+    let chained = match (first, second) {
+        (BinaryOp::Sub, UnaryOp::Exp) => lanes!(|x, y| functions::exp(x - y)),
+        (BinaryOp::Min, UnaryOp::Expm1) => lanes!(|x, y| functions::expm1(x.min(y))),
+        (BinaryOp::Mul, UnaryOp::Erf) => lanes!(|x, y| functions::erf(x * y)),
+        (BinaryOp::Add, UnaryOp::Sigmoid) => lanes!(|x, y| functions::sigmoid(x + y)),
+        (BinaryOp::Add, UnaryOp::Tanh) => lanes!(|x, y| functions::tanh(x + y)),
+        _ => return None,
+    };
+    Some(chained.costing(unary(second)?.cost + 1))
+}
+
 pub fn select() -> Routine {
     lanes!(|condition, x, y| condition.eq(0.0).select(y, x))
 }

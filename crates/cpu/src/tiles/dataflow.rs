@@ -1,6 +1,6 @@
 //! Lowers an expression to routines, with every conversion explicit, and finds how often each value changes.
 
-use mxrs_core::{BinaryOp, DType, Expr, Layout, Number, Term, TermId};
+use mxrs_core::{BinaryOp, DType, Expr, Layout, Number, Term, TermId, UnaryOp};
 use smallvec::SmallVec;
 
 use super::grid::{Grid, Loops};
@@ -126,10 +126,10 @@ impl<'a> Dataflow<'a> {
             Term::Scalar(index) => {
                 self.push(Value::new(Action::Scalar(index), number, Variation::Uniform, 0))
             }
-            Term::Unary(op, x) => {
+            Term::Unary(op, x) => self.chained_unary(op, x, arithmetic).unwrap_or_else(|| {
                 let (routine, working) = routines::unary(op, arithmetic);
                 self.apply_to_terms(routine, [x], working, arithmetic)
-            }
+            }),
             Term::Binary(op, x, y) => self.chained(op, x, y, arithmetic).unwrap_or_else(|| {
                 let (routine, working) = routines::binary(op, dtype);
                 let result = if working == dtype { dtype } else { arithmetic };
@@ -158,13 +158,21 @@ impl<'a> Dataflow<'a> {
     fn chained(&mut self, op: BinaryOp, x: TermId, y: TermId, arithmetic: DType) -> Option<ValueId> {
         let (routine, terms) =
             [(x, y, false), (y, x, true)].into_iter().find_map(|(inner, other, swapped)| {
-                let (Term::Binary(first, a, b), DType::F32) = self.expr.terms[inner] else { return None };
-                let varies = self.values[self.of_term[inner]].variation == Variation::PerElement;
-                let routine = routines::chain(first, op, swapped)?;
-                (arithmetic == DType::F32 && self.uses[inner] == 1 && varies)
-                    .then_some((routine, [a, b, other]))
+                let (first, a, b) = self.chainable(inner, arithmetic)?;
+                Some((routines::chain(first, op, swapped)?, [a, b, other]))
             })?;
         Some(self.apply_to_terms(routine, terms, arithmetic, arithmetic))
+    }
+
+    fn chained_unary(&mut self, op: UnaryOp, x: TermId, arithmetic: DType) -> Option<ValueId> {
+        let (first, a, b) = self.chainable(x, arithmetic)?;
+        Some(self.apply_to_terms(routines::chain_unary(first, op)?, [a, b], arithmetic, arithmetic))
+    }
+
+    fn chainable(&self, inner: TermId, arithmetic: DType) -> Option<(BinaryOp, TermId, TermId)> {
+        let (Term::Binary(op, x, y), DType::F32) = self.expr.terms[inner] else { return None };
+        let varies = self.values[self.of_term[inner]].variation == Variation::PerElement;
+        (arithmetic == DType::F32 && self.uses[inner] == 1 && varies).then_some((op, x, y))
     }
 
     /// Compares with zero and chooses in one pass, as rectifiers and their gradients do.

@@ -1,5 +1,6 @@
 //! The error of each inexact function, over the whole range of `f32`.
 
+use mxrs_core::BinaryOp::{Add, Min, Mul, Sub};
 use mxrs_core::UnaryOp::*;
 use mxrs_core::{BinaryOp, DType, Expr, Kernel, Term};
 
@@ -71,6 +72,28 @@ fn unary_functions_stay_within_their_bounds() {
     let others = [Cbrt, Log2, Log10, Tan, Asin, Acos, Atan, Sinh, Cosh, Asinh, Acosh, Atanh, ErfInv, Gamma];
     for (op, bound) in vectorised.into_iter().chain(others.map(|op| (op, ALMOST_ROUNDED))) {
         assert_within(bound, Term::Unary(op, 0), &input, |at| real_function(op, samples[at].into()));
+    }
+}
+
+#[test]
+fn a_function_fused_with_its_argument_gives_the_same_bits() {
+    let xs = samples();
+    let ys: Vec<f32> = [0.5, -3.0, 0.0, f32::NAN, 1.25].into_iter().cycle().take(xs.len()).collect();
+    let inputs = [&xs, &ys].map(|items| Array::of(DType::F32, items));
+    let pairs = [(Sub, Exp), (Min, Expm1), (Mul, Erf), (Add, Sigmoid), (Add, Tanh)];
+    for (cpu, (first, second)) in pairs.into_iter().flat_map(|pair| backends().map(move |cpu| (cpu, pair))) {
+        // An argument that is also a result is not fused.
+        let [fused, apart] = [&[3][..], &[3, 2]].map(|results| {
+            let mut expr = Expr { results: results.into(), ..Expr::default() };
+            for term in [Term::Input(0), Term::Input(1), Term::Binary(first, 0, 1), Term::Unary(second, 2)] {
+                expr.push(term, DType::F32);
+            }
+            let outputs: Vec<_> = results.iter().map(|_| inputs[0].snapshot()).collect();
+            launch(&cpu, &Kernel::Map(expr), &inputs, &outputs, &[]).unwrap();
+            outputs[0].items::<f32>().to_vec()
+        });
+        let is_same = |(a, b): (&f32, &f32)| a.to_bits() == b.to_bits() || a.is_nan() && b.is_nan();
+        assert!(fused.iter().zip(&apart).all(is_same), "{second:?} of {first:?} on {}", cpu.isa_name());
     }
 }
 
