@@ -1,7 +1,7 @@
 # make bench [WORKLOADS=...]       times this library beside the original, PyTorch and ONNX Runtime
 # make bench PEERS=                leaves out the last two, which are a download of several gigabytes
 # make bench CHART=docs/speed.svg  draws the networks' speed-ups too
-# make bench-breadth [CASES=...]   times common operators and the model zoo, and lists what is slower
+# make bench-breadth [CASES=...]   times many operators and the model zoo, and lists what is slower
 # make bench-sharing               times one thread, more threads than cores, and several processes at once
 # make bench-sparse                shows that sparse work costs what is stored
 # make bench-quantized             times int8 beside float32 and the original, and measures its accuracy
