@@ -33,8 +33,7 @@ fn error(actual: f32, exact: f64) -> f64 {
     } else if !actual.is_finite() || !rounded.is_finite() || actual.signum() != rounded.signum() {
         f64::INFINITY
     } else {
-        let size = rounded.abs().clamp(f32::MIN_POSITIVE, f32::MAX.next_down());
-        let unit = size.next_up() - size;
+        let unit = rounded.abs().max(f32::MIN_POSITIVE) - rounded.abs().max(f32::MIN_POSITIVE).next_down();
         (f64::from(actual) - exact).abs() / f64::from(unit)
     }
 }

@@ -101,7 +101,8 @@ fn copies_and_transposes_keep_every_bit() {
             }
         }
     }
-    for size in [2, 3, 4, 5, 21].into_iter().flat_map(|few| [[few, 9001], [9001, few], [few, few]]) {
+    let narrow = [2, 3, 4, 5, 21].into_iter().flat_map(|few| [[few, 9001], [9001, few], [few, few]]);
+    for size in narrow.chain([[37, 21]]) {
         check(DType::U8, size, |index| (index % 251) as u8);
         // Signalling NaNs.
         check(DType::F16, size, |index| 0x7c01 + index as u16 % 0x1ff);
