@@ -27,6 +27,7 @@ from breadth_inputs import (
     floats,
     image,
     matrices,
+    regions,
     words,
 )
 from breadth_rarer import add_rarer
@@ -161,12 +162,7 @@ def add_layers() -> None:
     add("linalg_trsm", lambda n: [triangles(n), triangles(n)])
     add("linalg_sumlogdiag", lambda n: [triangles(n)])
     add("linalg_potrf", lambda n: [nd.linalg_syrk(triangles(n))])
-    add(
-        "ROIAlign",
-        lambda n: [image(n), nd.concat(nd.zeros((n // 8, 1)), boxes(n // 8) * (n // 20))],
-        pooled_size=(7, 7),
-        spatial_scale=1,
-    )
+    add("ROIAlign", regions, pooled_size=(7, 7), spatial_scale=1)
     add("box_iou", lambda n: [boxes(n), boxes(n // 8)], gradient=False)
     add("box_nms", lambda n: [nd.concat(below(3, n, 1), floats(n, 1), boxes(n))], gradient=False)
     add("bipartite_matching", lambda n: [floats(n, n // 16)], gradient=False, threshold=0.6)

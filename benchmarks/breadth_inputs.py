@@ -40,6 +40,11 @@ def boxes(*shape: int) -> Array:
     return nd.array(np.concatenate([corners, corners + 0.2], axis=-1))
 
 
+def regions(n: int) -> list[Array]:
+    """An image, and regions of interest in it."""
+    return [image(n), nd.concat(nd.zeros((n // 8, 1)), boxes(n // 8) * (n // 20))]
+
+
 def named(name: str) -> Any:
     return next(
         getattr(space, name) for space in (nd, nd.contrib, nd.image, nd._internal) if hasattr(space, name)

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from mxnet import nd
-
-from breadth_inputs import Array, add, below, boxes, floats, image, matrices, words
+from breadth_inputs import Array, add, below, floats, image, matrices, regions, words
 
 
 def add_functions() -> None:
@@ -56,9 +54,6 @@ def add_windows() -> None:
 
 
 def add_images() -> None:
-    def regions(n: int) -> list[Array]:
-        return [image(n), nd.concat(nd.zeros((n // 8, 1)), boxes(n // 8) * (n // 20))]
-
     def beside(channels: int, scale: float) -> Callable[[int], list[Array]]:
         return lambda n: [x := image(n), (floats(x.shape[0], channels, *x.shape[2:]) - 1) * scale]
 

@@ -81,6 +81,13 @@ impl Regions {
     }
 }
 
+/// Which of a position's two offsets is meant.
+#[derive(Clone, Copy)]
+pub enum Side {
+    Input,
+    Output,
+}
+
 /// Some consecutive positions, with their offsets spelled out.
 #[derive(Default)]
 pub struct Runs<'a> {
@@ -105,20 +112,11 @@ impl<'a> Runs<'a> {
         }
     }
 
-    /// For an input that has been copied, so that the positions lie `stride` apart from its start.
-    pub fn restride_input(&mut self, stride: usize) {
-        self.offsets
-            .iter_mut()
-            .enumerate()
-            .for_each(|(index, [input, _])| *input = (index * stride) as isize);
-    }
-
-    /// The same for an output that goes to scratch memory first.
-    pub fn restride_output(&mut self, stride: usize) {
-        self.offsets
-            .iter_mut()
-            .enumerate()
-            .for_each(|(index, [_, output])| *output = (index * stride) as isize);
+    /// For an operand that is in scratch memory instead, where the positions lie `stride` apart from its start.
+    pub fn restride(&mut self, side: Side, stride: usize) {
+        for (index, offsets) in self.offsets.iter_mut().enumerate() {
+            offsets[side as usize] = (index * stride) as isize;
+        }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&'a Region, &[Offsets])> {

@@ -15,7 +15,7 @@ use crate::matmul::tile::{Multiplication, TILE_ROWS};
 use crate::matmul::weights::{Packing, Weights, WeightsOperand};
 use crate::nest::{Loop, Nest, Offsets};
 use crate::operand::{Operand, Shared};
-use crate::region::{Regions, Runs};
+use crate::region::{Regions, Runs, Side};
 use crate::team;
 use crate::window::{Axis, Geometry};
 use crate::work::{Blocks, Scratch, estimate, threads_for};
@@ -173,7 +173,7 @@ impl<L: Lanes> Spread<L> {
             }
             windows.push((line, ((window * stride) as isize - padding as isize) * channels as isize));
         }
-        runs.restride_output(columns.size);
+        runs.restride(Side::Output, columns.size);
 
         for (panel, columns) in columns.iter().enumerate() {
             for (region, rows) in runs.iter() {

@@ -18,7 +18,7 @@ use super::weights::{Packing, Weights, WeightsOperand};
 use crate::lanes::Lanes;
 use crate::nest::{Loop, Nest};
 use crate::operand::{Operand, Shared};
-use crate::region::{MOST_POSITIONS, Regions, Runs};
+use crate::region::{MOST_POSITIONS, Regions, Runs, Side};
 use crate::team;
 use crate::work::{Blocks, Scratch, estimate, threads_for};
 use mxrs_core::prefetch::CACHE_LINE;
@@ -230,7 +230,7 @@ impl<L: Lanes> Driver<L> {
         let mut runs = Runs::default();
         runs.select(&self.rows, task.rows.clone());
         if self.copies_input {
-            runs.restride_input(self.copy_stride());
+            runs.restride(Side::Input, self.copy_stride());
         }
         let mut lookahead = match following {
             Some(following) if self.streams_rows => self.look_at_rows(pass, following),

@@ -132,7 +132,7 @@ fn polynomial<const TERMS: usize>(x: f64, coefficients: [f64; TERMS]) -> f64 {
     chains[1] * x + chains[0]
 }
 
-/// The coefficients `sign^k / d(first + k * step)` of a series, where `d` is the factorial or else nothing.
+/// The coefficients `sign^k / n` of a series, or `sign^k / n!`, for `n = first + k * step`.
 const fn series<const TERMS: usize>(sign: f64, first: usize, step: usize, factorial: bool) -> [f64; TERMS] {
     let (mut coefficients, mut k, mut numerator) = ([0.0; TERMS], 0, 1.0);
     while k < TERMS {

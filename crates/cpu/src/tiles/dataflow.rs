@@ -188,7 +188,10 @@ impl<'a> Dataflow<'a> {
         else {
             return None;
         };
-        let is_zero = |term: TermId| matches!(self.expr.terms[term].0, Term::Constant(number) if number.to_f64() == 0.0);
+        let is_zero = |term: TermId| match self.expr.terms[term].0 {
+            Term::Constant(number) => number.to_f64() == 0.0,
+            _ => false,
+        };
         let (sign, swapped) =
             if is_zero(right) { (left, false) } else { is_zero(left).then_some((right, true))? };
         let routine = routines::select_by_sign(comparison, swapped)?;
