@@ -313,6 +313,26 @@ def test_a_failed_push_costs_no_other(job, kind, storage):
     assert job.all(pushes_after_a_failed_one, kind, storage) == [first_step + 1110 * job.size] * job.size
 
 
+def sums_after_failed_pushes(times):
+    store, out, sums = mx.kv.create("dist_sync"), nd.zeros((1, 1)), []
+    store.init(0, out)
+    for _ in range(times):
+        doomed = nd.ones((1, 1)).tostype("row_sparse")
+        if store.rank == 1:
+            doomed = nd.sparse.elemwise_mul(doomed, nd.random.normal(0, -1, shape=(1, 1)))
+        # The second push queues behind the first, so it starts on another thread than the third.
+        store.push(0, nd.zeros((1, 1)))
+        error_of(store.push, 0, doomed)
+        error_of(nd.waitall)
+        store.pushpull(0, nd.full((1, 1), 10), out=out)
+        sums.append(error_of(out.wait_to_read) or out.asnumpy().item())
+    return set(sums)
+
+
+def test_no_push_overtakes_a_failed_one(job):
+    assert job.all(sums_after_failed_pushes, 500) == [{10 * job.size}] * job.size
+
+
 def with_own_rates():
     store, out = mx.kv.create("dist_sync"), nd.zeros(3)
     store.set_optimizer(mx.optimizer.SGD(learning_rate=-1 - store.rank))

@@ -193,7 +193,7 @@ impl Job {
     }
 
     /// Starts an operation once its arrays are ready. `task` gets their memory and the ticket that finishes it, or
-    /// `None` if one of them carries an error.
+    /// `None` if one of them carries an error. Only the courier may use the ticket; see [`Self::tell`].
     pub fn start(
         &'static self,
         uses: Uses,
@@ -203,6 +203,14 @@ impl Job {
         lend_until_finished(uses.reading([&self.operations]), arrays, move |lent| {
             let started = lent.map(|(loan, memory)| (self.keep(loan), memory));
             task(started).into_iter().for_each(|task| self.send(task));
+        })
+    }
+
+    /// Sends a task that has no answer, in its turn. The turn ends afterwards, or a later task could overtake it.
+    pub fn tell(&'static self, uses: Uses, task: Task) -> Result<()> {
+        lend_until_finished(uses.reading([&self.operations]), &[], move |lent| {
+            self.send(task);
+            lent.into_iter().for_each(|(loan, _)| loan.finish(Ok(())));
         })
     }
 

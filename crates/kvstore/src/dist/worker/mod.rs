@@ -185,21 +185,26 @@ impl Worker {
     ) -> Result<()> {
         let route =
             Route { to_servers: self.has_servers() && self.has_optimizer.load(Ordering::Relaxed), on_gpus };
-        let (key, topic) = (entry.key.clone(), Topic { store: self.id, key: Some(entry.key.clone()) });
-        let (job, promised) = (self.job, topic.clone());
-        *lock(&job.promised).entry(promised).or_default() += 1;
-        job.start(uses, arrays, move |started| {
-            let (terms, work) = match (terms, started) {
-                // The caller has had the error.
-                (Terms::Failed(key), Some((ticket, _))) => {
-                    job.finish(ticket, Ok(()));
-                    (Terms::Failed(key), None)
-                }
-                (terms, Some((ticket, memory))) => (terms, Some((ticket, work(memory)))),
-                (_, None) => (Terms::Failed(key), None),
-            };
+        let (key, topic) = (entry.key.clone(), self.promise(entry));
+        self.job.start(uses, arrays, move |started| {
+            let work = started.map(|(ticket, memory)| (ticket, work(memory)));
+            let terms = if work.is_some() { terms } else { Terms::Failed(key) };
             Some(Task::Offer(Offer { topic, terms, route }, work))
         })
+    }
+
+    /// Takes the place of a push whose error the caller gets.
+    fn offer_failure(&self, entry: &Entry) -> Result<()> {
+        let terms = Terms::Failed(entry.key.clone());
+        let offer = Offer { topic: self.promise(entry), terms, route: Route::default() };
+        self.job.tell(entry.uses("push"), Task::Offer(offer, None))
+    }
+
+    /// Counts an offer that is yet to be made.
+    fn promise(&self, entry: &Entry) -> Topic {
+        let topic = Topic { store: self.id, key: Some(entry.key.clone()) };
+        *lock(&self.job.promised).entry(topic.clone()).or_default() += 1;
+        topic
     }
 
     /// Waits for every worker's bytes.
@@ -260,10 +265,7 @@ impl Worker {
         if !has_waited && job.check().is_ok() {
             // It waits in the engine for the store's pushes.
             let keys = Vec::from_iter(lock(&self.keys).entries.values().map(|entry| entry.order.clone()));
-            let _ = job.start(Uses::new().reading(&keys), &[], move |started| {
-                started.into_iter().for_each(|(ticket, _)| job.finish(ticket, Ok(())));
-                Some(Task::Move(Motion::Close(store, None)))
-            });
+            let _ = job.tell(Uses::new().reading(&keys), Task::Move(Motion::Close(store, None)));
         }
         if is_host {
             let done = hosting::close(store);

@@ -60,10 +60,7 @@ impl Worker {
 
     fn push_one(&self, entry: &Entry, arrays: Vec<Arc<NDArray>>) -> Result<()> {
         let term = match self.term(entry, arrays) {
-            Err(error) if !self.is_asynchronous => {
-                let terms = (Terms::Failed(entry.key.clone()), false);
-                return self.offer(entry, (entry.uses("push"), &[]), terms, |_| Work::Meet).and(Err(error));
-            }
+            Err(error) if !self.is_asynchronous => return self.offer_failure(entry).and(Err(error)),
             term => term?,
         };
         match entry.home {
