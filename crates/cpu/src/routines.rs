@@ -19,7 +19,7 @@ use mxrs_core::{BinaryOp, DType, UnaryOp};
 pub(crate) use self::element::with_element;
 pub use self::element::{Bool, Element, convert};
 pub use self::fold::{Fold, fold};
-pub use self::simd::{chain, chain_unary, select_by_sign};
+pub use self::simd::{chain, chain_unary, select_by_sign, softplus_excess};
 use self::vector::Vector;
 use crate::isa::Isa;
 use mxrs_core::prefetch::{Span, prefetch};

@@ -53,18 +53,19 @@ pub fn tanh<I: Isa, const N: usize>(x: Vector<I, N>) -> Vector<I, N> {
     (expm1 / (expm1 + 2.0)).with_sign_of(x)
 }
 
-/// `ln(2^exponent (1 + f))`, for `1 + f` from `1 / √2` to `√2`. The `argument` decides the special cases.
+/// `ln(2^exponent (1 + f))`, for `1 + f` from `1 / √2` to `√2`.
 #[inline(always)]
-fn log_of_parts<I: Isa, const N: usize>(
-    argument: Vector<I, N>,
-    f: Vector<I, N>,
-    exponent: Vector<I, N>,
-) -> Vector<I, N> {
+fn log_of_parts<I: Isa, const N: usize>(f: Vector<I, N>, exponent: Vector<I, N>) -> Vector<I, N> {
     // `ln(1 + f) = 2 atanh(s)`, and `2s = f - sf` keeps the leading term exact.
     let s = f / (f + 2.0);
     let square = s * s;
     let series = square.mul_add(square.polynomial([2.0 / 3.0, 2.0 / 5.0, 2.0 / 7.0, 2.0 / 9.0]), -f);
-    let finite = exponent.mul_add(LN_2_HIGH, s.mul_add(series, exponent * LN_2_LOW) + f);
+    exponent.mul_add(LN_2_HIGH, s.mul_add(series, exponent * LN_2_LOW) + f)
+}
+
+/// The logarithm of any `argument`, given what it is for a positive and finite one.
+#[inline(always)]
+fn log_of_any<I: Isa, const N: usize>(argument: Vector<I, N>, finite: Vector<I, N>) -> Vector<I, N> {
     let not_positive = argument.eq(0.0).select(f32::NEG_INFINITY, f32::NAN);
     argument.gt(0.0).select(argument.eq(f32::INFINITY).select(argument, finite), not_positive)
 }
@@ -73,7 +74,7 @@ fn log_of_parts<I: Isa, const N: usize>(
 pub fn log<I: Isa, const N: usize>(x: Vector<I, N>) -> Vector<I, N> {
     let subnormal = x.lt(f32::MIN_POSITIVE);
     let (mantissa, exponent) = (x * subnormal.select(16_777_216.0, 1.0)).mantissa_and_exponent(FRAC_1_SQRT_2);
-    log_of_parts(x, mantissa - 1.0, exponent - subnormal.select(24.0, 0.0))
+    log_of_any(x, log_of_parts(mantissa - 1.0, exponent - subnormal.select(24.0, 0.0)))
 }
 
 #[inline(always)]
@@ -82,7 +83,17 @@ pub fn log1p<I: Isa, const N: usize>(x: Vector<I, N>) -> Vector<I, N> {
     let (mantissa, exponent) = sum.mantissa_and_exponent(FRAC_1_SQRT_2);
     // What rounding took from the sum returns to its mantissa.
     let f = (x - (sum - 1.0)).mul_add((-exponent.at_most(126.0)).power_of_two(), mantissa - 1.0);
-    sum.eq(1.0).select(x, log_of_parts(sum, f, exponent))
+    sum.eq(1.0).select(x, log_of_any(sum, log_of_parts(f, exponent)))
+}
+
+/// `log1p(exp(-|x|))`, to the last bit. The argument of the logarithm is at most one, which leaves it two cases.
+#[inline(always)]
+pub fn softplus_excess<I: Isa, const N: usize>(x: Vector<I, N>) -> Vector<I, N> {
+    let small = exp(-x.abs());
+    let sum = small + 1.0;
+    let is_halved = sum.ge(2.0 * FRAC_1_SQRT_2);
+    let f = is_halved.select(small.mul_add(0.5, -0.5), small);
+    sum.eq(1.0).select(small, log_of_parts(f, is_halved.select(1.0, 0.0)))
 }
 
 #[inline(always)]
@@ -90,14 +101,17 @@ pub fn erf<I: Isa, const N: usize>(x: Vector<I, N>) -> Vector<I, N> {
     // `erf(x) / x - 1`, in `x²` up to 1.
     const NEAR: [f32; 7] =
         [0.12837917, -0.37612626, 0.112836, -0.026854444, 0.005189535, -0.0008020841, 7.889119e-5];
-    // `ln(1 - erf(x))`, in `x - 1` up to 3.
-    const FAR: [f32; 7] =
-        [-1.8496056, -2.6389668, -0.8431183, -0.04150069, 0.009890896, -0.0018261664, 0.0001855749];
+    // The fourth root of `1 - erf(x)`, in `x - 1` up to 3.
+    #[rustfmt::skip]
+    const FAR: [f32; 9] = [
+        0.6297695, -0.4154854, 0.0043242304, 0.050809838, -0.0037283094, -0.0054928246, 0.0013286326, 2.1640637e-5,
+        -2.4982877e-5,
+    ];
     let size = x.abs().at_most(4.0);
     let near = size.mul_add((size * size).polynomial(NEAR), size);
-    let (n, p) = split_exp((size - 1.0).polynomial(FAR));
-    let power = n.power_of_two();
-    size.lt(1.0).select(near, -p.mul_add(power, power) + 1.0).with_sign_of(x)
+    let fourth_root = (size - 1.0).polynomial(FAR);
+    let root = fourth_root * fourth_root;
+    size.lt(1.0).select(near, (-root).mul_add(root, 1.0)).with_sign_of(x)
 }
 
 /// `sin(x + quarters * π / 2)`. The few arguments too large for a short reduction go to `exactly`.

@@ -107,7 +107,7 @@ pub fn unary_f64(op: UnaryOp) -> Routine {
         UnaryOp::Atanh => call!(f64, libm::atanh),
         UnaryOp::Erf => call!(f64, libm::erf),
         UnaryOp::ErfInv => call!(f64, super::special::erf_inv),
-        UnaryOp::Gamma => call!(f64, libm::tgamma),
+        UnaryOp::Gamma => call!(f64, super::special::gamma),
         UnaryOp::LogGamma => call!(f64, libm::lgamma),
     }
 }

@@ -50,7 +50,7 @@ pub fn unary(op: UnaryOp) -> Option<Routine> {
         UnaryOp::Sin => lanes!(|x| functions::sin(x)).costing(6),
         UnaryOp::Cos => lanes!(|x| functions::cos(x)).costing(6),
         UnaryOp::Tanh => lanes!(|x| functions::tanh(x)).costing(5),
-        UnaryOp::Erf => lanes!(|x| functions::erf(x)).costing(7),
+        UnaryOp::Erf => lanes!(|x| functions::erf(x)).costing(5),
         _ => return None,
     })
 }
@@ -97,6 +97,11 @@ pub fn chain_unary(first: BinaryOp, second: UnaryOp) -> Option<Routine> {
         _ => return None,
     };
     Some(chained.costing(unary(second)?.cost + 1))
+}
+
+/// `log1p(exp(-|x|))` in one pass. Every stable softplus and logistic loss has it.
+pub fn softplus_excess() -> Routine {
+    lanes!(|x| functions::softplus_excess(x)).costing(8)
 }
 
 pub fn select() -> Routine {

@@ -123,7 +123,7 @@ fn choose(condition: bool, chosen: f64, otherwise: f64) -> f64 {
 
 /// With the constant coefficient first. The even and the odd terms make two chains, which overlap.
 #[inline(always)]
-fn polynomial<const TERMS: usize>(x: f64, coefficients: [f64; TERMS]) -> f64 {
+pub fn polynomial<const TERMS: usize>(x: f64, coefficients: [f64; TERMS]) -> f64 {
     let (square, mut chains) = (x * x, [0.0; 2]);
     for power in (0..TERMS).rev() {
         let higher = if power + 2 < TERMS { chains[power % 2] * square } else { -0.0 };

@@ -165,8 +165,21 @@ impl<'a> Dataflow<'a> {
     }
 
     fn chained_unary(&mut self, op: UnaryOp, x: TermId, arithmetic: DType) -> Option<ValueId> {
+        if (op, arithmetic) == (UnaryOp::Log1p, DType::F32)
+            && let Some(x) = self.beneath([UnaryOp::Exp, UnaryOp::Neg, UnaryOp::Abs], x)
+        {
+            return Some(self.apply_to_terms(routines::softplus_excess(), [x], arithmetic, arithmetic));
+        }
         let (first, a, b) = self.chainable(x, arithmetic)?;
         Some(self.apply_to_terms(routines::chain_unary(first, op)?, [a, b], arithmetic, arithmetic))
+    }
+
+    /// What is left of a term without these functions, outermost first, if nothing else needs their values.
+    fn beneath<const N: usize>(&self, functions: [UnaryOp; N], term: TermId) -> Option<TermId> {
+        functions.into_iter().try_fold(term, |term, function| match self.expr.terms[term] {
+            (Term::Unary(op, x), DType::F32) if op == function && self.uses[term] == 1 => Some(x),
+            _ => None,
+        })
     }
 
     fn chainable(&self, inner: TermId, arithmetic: DType) -> Option<(BinaryOp, TermId, TermId)> {

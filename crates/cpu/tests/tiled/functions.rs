@@ -74,17 +74,16 @@ fn unary_functions_stay_within_their_bounds() {
     }
 }
 
-#[test]
-fn a_function_fused_with_its_argument_gives_the_same_bits() {
+/// Each term after the two inputs takes the one before it.
+fn assert_fusing_keeps_the_bits(terms: &[Term]) {
     let xs = samples();
     let ys: Vec<f32> = [0.5, -3.0, 0.0, f32::NAN, 1.25].into_iter().cycle().take(xs.len()).collect();
-    let inputs = [&xs, &ys].map(|items| Array::of(DType::F32, items));
-    let pairs = [(Sub, Exp), (Min, Expm1), (Mul, Erf), (Add, Sigmoid), (Add, Tanh)];
-    for (cpu, (first, second)) in pairs.into_iter().flat_map(|pair| backends().map(move |cpu| (cpu, pair))) {
+    let (inputs, last) = ([&xs, &ys].map(|items| Array::of(DType::F32, items)), terms.len() + 1);
+    for cpu in backends() {
         // An argument that is also a result is not fused.
-        let [fused, apart] = [&[3][..], &[3, 2]].map(|results| {
+        let [fused, apart] = [&[last][..], &[last, last - 1]].map(|results| {
             let mut expr = Expr { results: results.into(), ..Expr::default() };
-            for term in [Term::Input(0), Term::Input(1), Term::Binary(first, 0, 1), Term::Unary(second, 2)] {
+            for &term in [Term::Input(0), Term::Input(1)].iter().chain(terms) {
                 expr.push(term, DType::F32);
             }
             let outputs: Vec<_> = results.iter().map(|_| inputs[0].snapshot()).collect();
@@ -92,8 +91,18 @@ fn a_function_fused_with_its_argument_gives_the_same_bits() {
             outputs[0].items::<f32>().to_vec()
         });
         let is_same = |(a, b): (&f32, &f32)| a.to_bits() == b.to_bits() || a.is_nan() && b.is_nan();
-        assert!(fused.iter().zip(&apart).all(is_same), "{second:?} of {first:?} on {}", cpu.isa_name());
+        assert!(fused.iter().zip(&apart).all(is_same), "{terms:?} on {}", cpu.isa_name());
     }
+}
+
+#[test]
+fn a_function_fused_with_its_argument_gives_the_same_bits() {
+    for (first, second) in [(Sub, Exp), (Min, Expm1), (Mul, Erf), (Add, Sigmoid), (Add, Tanh)] {
+        assert_fusing_keeps_the_bits(&[Term::Binary(first, 0, 1), Term::Unary(second, 2)]);
+    }
+    assert_fusing_keeps_the_bits(
+        &[(Abs, 0), (Neg, 2), (Exp, 3), (Log1p, 4)].map(|(op, x)| Term::Unary(op, x)),
+    );
 }
 
 fn assert_powers_and_hypotenuses(xs: &[f32], ys: &[f32]) {
