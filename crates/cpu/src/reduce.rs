@@ -15,8 +15,8 @@ use crate::isa::Isa;
 use crate::map::{self, TRANSPOSED_COLUMNS};
 use crate::tiles::{Axes, Destination, Extent, Grid, Operands, Program};
 
-/// With nothing to compute first there is room for long tiles, which memory delivers faster.
-const PLAIN_TILE: usize = 2048;
+/// Rows that are folded where they lie need no registers, so their tiles can be large.
+const FOLDED_TILE: usize = 16 << 10;
 
 pub fn compile(
     isa: Isa,
@@ -100,12 +100,18 @@ impl Walk {
                 .product()
         };
         let leader = (0..call.inputs.len()).rev().max_by_key(distinct).unwrap_or(output);
-        let axes = Axes::new(shape, &strides, leader).ignoring(output);
-        let is_plain = matches!(expr.terms[expr.results[0]], (Term::Input(_), DType::F32));
-        // A longer sum within a row would round more.
-        let is_as_exact = matches!(op, ReduceOp::Max | ReduceOp::Min) || axes.columns_move(output);
-        let capacity = if is_plain && is_as_exact { PLAIN_TILE } else { Program::tile_capacity(expr) };
-        let mut grid = axes.tiled(capacity, TRANSPOSED_COLUMNS);
+        let tiled = |capacity| {
+            Axes::new(shape, &strides, leader).ignoring(output).tiled(capacity, TRANSPOSED_COLUMNS)
+        };
+        let in_place = match expr.terms[expr.results[0]] {
+            (Term::Input(input), DType::F32) if !matches!(op, ReduceOp::ArgMax | ReduceOp::ArgMin) => {
+                let is_folded = |grid: &Grid| grid.steps(output).column == 0;
+                Some(tiled(FOLDED_TILE))
+                    .filter(|grid| is_folded(grid) && grid.is_dense(input, size_of::<f32>()))
+            }
+            _ => None,
+        };
+        let mut grid = in_place.unwrap_or_else(|| tiled(Program::tile_capacity(expr)));
         let tiles_per_group = grid.group_by(output);
 
         let arithmetic = expr.terms[expr.results[0]].1.arithmetic();

@@ -22,7 +22,7 @@ pub use self::fold::{Fold, fold};
 pub use self::simd::{chain, chain_unary, select_by_sign, softplus_excess};
 use self::vector::Vector;
 use crate::isa::Isa;
-use mxrs_core::prefetch::{Span, prefetch};
+use mxrs_core::prefetch::{Span, prefetch_run};
 
 /// An argument of a routine: a run of elements, or one that stands for them all.
 #[derive(Clone, Copy)]
@@ -43,13 +43,17 @@ impl Source {
     #[inline(always)]
     unsafe fn load<I: rten_simd::Isa, const N: usize>(self, isa: I, index: usize) -> Vector<I, N> {
         let address = self.start.cast::<f32>().wrapping_add(index);
-        if self.lookahead != 0 {
-            for line in (0..Vector::<I, N>::LANES).step_by(16) {
-                prefetch(address.wrapping_add(line).wrapping_byte_offset(self.lookahead));
-            }
-        }
+        prefetch_ahead(address, Vector::<I, N>::LANES, self.lookahead);
         // SAFETY: passed on.
         unsafe { Vector::load(isa, address) }
+    }
+}
+
+/// Asks for what lies a source's lookahead beyond these elements.
+#[inline(always)]
+fn prefetch_ahead(start: *const f32, len: usize, lookahead: isize) {
+    if lookahead != 0 {
+        prefetch_run(start.wrapping_byte_offset(lookahead).cast(), len * size_of::<f32>());
     }
 }
 

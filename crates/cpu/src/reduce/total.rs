@@ -19,16 +19,17 @@ use crate::tiles::{
 
 /// Groups are cut until there are this many pieces of work.
 const ENOUGH_PARTS: usize = 64;
-/// A part with fewer tiles would spend too much of its time on its partial result.
-const LEAST_TILES_PER_PART: usize = 32;
+/// A part has this many elements for each of its partial result, or it would spend too much of its time on that.
+const LEAST_SHRINKAGE: usize = 32;
 
 pub fn compile(walk: Walk, op: BinaryOp) -> Result<Box<dyn Executable>> {
     let (arithmetic, size) = (walk.arithmetic, walk.arithmetic.size());
     let fold =
         routines::fold(op, arithmetic).ok_or_else(|| Error::internal(format!("{op:?} does not reduce")))?;
-    let worthwhile = (walk.cost() / walk.groups / TASK_COST).min(walk.tiles_per_group / LEAST_TILES_PER_PART);
-    let parts = ENOUGH_PARTS.div_ceil(walk.groups).min(worthwhile).max(1);
     let vector = walk.grid.tile.rows * walk.kept(walk.grid.tile).columns;
+    let least_tiles = (LEAST_SHRINKAGE * vector).div_ceil(walk.grid.tile.elements());
+    let worthwhile = (walk.cost() / walk.groups / TASK_COST).min(walk.tiles_per_group / least_tiles);
+    let parts = ENOUGH_PARTS.div_ceil(walk.groups).min(worthwhile).max(1);
     Ok(Box::new(Total {
         combiner: Combiner { isa: walk.isa, routine: routines::binary(op, arithmetic).0, size },
         fold,

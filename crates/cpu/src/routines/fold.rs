@@ -19,6 +19,8 @@ pub type Fold = unsafe fn(isa: Isa, target: *mut u8, tile: Source, extent: Exten
 
 /// Independent partial results hide the latency of each step, and shorten the chain of roundings.
 const CHAINS: usize = 4;
+/// The chains start anew after this many elements, so that a long row rounds little more than a short one.
+const PIECE: usize = 1024;
 /// The same for the types that the compiler vectorises.
 const SCALAR_CHAINS: usize = 16;
 
@@ -112,8 +114,9 @@ macro_rules! monoid {
 
 monoid!(Sum, 0.0, |x, y| x + y, |x| x.sum());
 monoid!(Product, 1.0, |x, y| x * y, |x| halve_lanes(x, |a, b| a * b));
-monoid!(Largest, f32::NEG_INFINITY, |x, y| x.max(y), |x| halve_lanes(x, larger));
-monoid!(Smallest, f32::INFINITY, |x, y| x.min(y), |x| halve_lanes(x, smaller));
+// The receiver is the one that is tested for NaN, which a chain's next step would have to wait for.
+monoid!(Largest, f32::NEG_INFINITY, |x, y| y.max(x), |x| halve_lanes(x, larger));
+monoid!(Smallest, f32::INFINITY, |x, y| y.min(x), |x| halve_lanes(x, smaller));
 
 #[inline(always)]
 fn halve_lanes<I: rten_simd::Isa>(vector: Vector<I>, combine: impl Fn(f32, f32) -> f32) -> f32 {
@@ -161,9 +164,9 @@ impl<M: Monoid> SimdOp for Rows<M> {
                 let row = index * columns;
                 let mut total =
                     tail.select(tail.load(self.tile.start.cast::<f32>().add(row + whole)), M::IDENTITY);
-                if grouped > 0 {
+                for piece in (0..grouped).step_by(PIECE) {
                     let mut chains = [Vector::splat(isa, M::IDENTITY); CHAINS];
-                    for start in (0..grouped).step_by(CHAINS * lanes) {
+                    for start in (piece..grouped.min(piece + PIECE)).step_by(CHAINS * lanes) {
                         pacer.turn();
                         for (k, chain) in chains.iter_mut().enumerate() {
                             *chain = M::combine(*chain, self.tile.load(isa, row + start + k * lanes));

@@ -1,14 +1,18 @@
 //! The vectorised routines, on `f32`: one source for every instruction set.
 
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 
 use mxrs_core::prefetch::{Pacer, Span};
 use mxrs_core::{BinaryOp, UnaryOp};
 use rten_simd::SimdOp;
 
 use super::vector::{Mask, Vector};
-use super::{Routine, Source, functions};
+use super::{Routine, Source, functions, prefetch_ahead};
 use crate::isa::Isa;
+
+/// The registers that one turn of a loop works on.
+const GROUP: usize = 4;
 
 /// A closure that is generic over the instruction set.
 trait Formula<const N: usize> {
@@ -145,55 +149,48 @@ impl<F: Formula<N>, const N: usize> SimdOp for Pass<'_, F, N> {
 
     #[inline(always)]
     fn eval<I: rten_simd::Isa>(self, isa: I) {
-        let (done, _) = self.whole_vectors::<I, 4>(isa, 0, self.ahead);
-        let (done, mut arguments) = self.whole_vectors::<I, 1>(isa, done, Span::default());
-        if done < self.len {
-            let tail = Mask::first(isa, self.len - done);
-            // SAFETY: the mask covers what is left of each run.
-            unsafe {
-                for (argument, source) in arguments.iter_mut().zip(self.sources) {
-                    if !source.splat {
-                        *argument = tail.load(source.start.cast::<f32>().add(done));
-                    }
-                }
-                tail.store(F::apply(arguments), self.target.add(done));
-            }
-        }
-    }
-}
-
-impl<F: Formula<N>, const N: usize> Pass<'_, F, N> {
-    /// Does as many vectors of `R` registers as fit from `index` on. Gives their end, and the splats.
-    #[inline(always)]
-    fn whole_vectors<I: rten_simd::Isa, const R: usize>(
-        &self,
-        isa: I,
-        mut index: usize,
-        ahead: Span,
-    ) -> (usize, [Vector<I, R>; N]) {
-        let (target, len, sources) = (self.target, self.len, *self.sources);
-        let mut pacer = Pacer::new(ahead, len, Vector::<I, R>::LANES);
-        let mut splats = [Vector::splat(isa, 0.0); N];
-        // SAFETY: a splat has one element, and a run has `len`. Each vector is read before it is written, in case
-        // a source is the target.
+        let (Self { target, len, sources, ahead, .. }, lanes) = (self, Vector::<I>::LANES);
+        let (grouped, mut pacer) = (len - len % (GROUP * lanes), Pacer::new(ahead, len, GROUP * lanes));
+        // A splat becomes a short run that is read again and again, so that the loops need not tell them apart.
+        let mut repeats = [MaybeUninit::<[I::F32; GROUP]>::uninit(); N];
+        let (mut places, mut steps) = ([std::ptr::null::<f32>(); N], [0; N]);
+        // SAFETY: a splat has one element, a run has `len`, and the mask covers no more than is left of it. Each
+        // vector is read before it is written, in case a source is the target.
         unsafe {
-            for (splat, source) in splats.iter_mut().zip(sources) {
-                if source.splat {
-                    *splat = Vector::splat(isa, source.start.cast::<f32>().read());
+            for k in 0..N {
+                (places[k], steps[k]) = (sources[k].start.cast(), GROUP * lanes);
+                if sources[k].splat {
+                    let repeat = repeats[k].as_mut_ptr().cast();
+                    Vector::<I, GROUP>::splat(isa, places[k].read()).store(repeat);
+                    (places[k], steps[k]) = (repeat, 0);
                 }
             }
-            while index + Vector::<I, R>::LANES <= len {
-                pacer.turn();
-                let mut arguments = splats;
-                for (argument, source) in arguments.iter_mut().zip(sources) {
-                    if !source.splat {
-                        *argument = source.load(isa, index);
+            let lookaheads: [isize; N] = std::array::from_fn(|k| sources[k].lookahead);
+            let prefetches = ahead.bytes > 0 || lookaheads != [0; N];
+            for index in (0..grouped).step_by(GROUP * lanes) {
+                if prefetches {
+                    pacer.turn();
+                    for k in 0..N {
+                        prefetch_ahead(places[k], GROUP * lanes, lookaheads[k]);
                     }
+                }
+                let mut arguments = [Vector::<I, GROUP>::splat(isa, 0.0); N];
+                for k in 0..N {
+                    arguments[k] = Vector::load(isa, places[k]);
+                    places[k] = places[k].add(steps[k]);
                 }
                 F::apply(arguments).store(target.add(index));
-                index += Vector::<I, R>::LANES;
+            }
+            for index in (grouped..len).step_by(lanes) {
+                let mask = Mask::first(isa, lanes.min(len - index));
+                let mut arguments = [Vector::splat(isa, 0.0); N];
+                for k in 0..N {
+                    arguments[k] = mask.load(places[k].add(index - grouped));
+                }
+                let (result, target) = (F::apply(arguments), target.add(index));
+                // Some processors are slow at masked stores.
+                if index + lanes <= len { result.store(target) } else { mask.store(result, target) }
             }
         }
-        (index, splats)
     }
 }

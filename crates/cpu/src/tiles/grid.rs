@@ -76,10 +76,6 @@ impl Axes {
         Self { ignored: Some(operand), ..self }
     }
 
-    pub fn columns_move(&self, operand: usize) -> bool {
-        self.list[0].strides[operand] != 0
-    }
-
     fn operands(&self) -> impl Iterator<Item = usize> {
         (0..self.list[0].strides.len()).filter(|&operand| Some(operand) != self.ignored)
     }
@@ -185,13 +181,19 @@ impl Grid {
         steps.column == dense.column && (self.tile.rows == 1 || steps.row == dense.row && whole_rows())
     }
 
-    /// The bytes from a tile of the operand to one that the walk reaches a little later, or zero if the
+    /// The bytes from an element of the operand to one that the walk reaches a little later, or zero if the
     /// operand is likely to be in the cache. Instructions read in bursts, which the processor's own
     /// prefetcher follows poorly.
     pub fn lookahead(&self, operand: usize) -> isize {
-        let tiles = LOOKAHEAD.div_ceil(self.tile.elements()) as isize;
-        let innermost = self.loops.first().filter(|_| self.elements > CACHED_ELEMENTS);
-        innermost.map_or(0, |each| each.axis.strides[operand].wrapping_mul(each.span as isize * tiles))
+        let Some(each) = self.loops.first().filter(|_| self.elements > CACHED_ELEMENTS) else { return 0 };
+        let (step, column) =
+            (each.axis.strides[operand].wrapping_mul(each.span as isize), self.steps[operand].column);
+        match self.tile.elements() {
+            len if len > LOOKAHEAD && step == column.wrapping_mul(len as isize) => {
+                column * LOOKAHEAD as isize
+            }
+            len => step.wrapping_mul(LOOKAHEAD.div_ceil(len) as isize),
+        }
     }
 
     pub fn loops_moving(&self, operand: usize) -> Loops {

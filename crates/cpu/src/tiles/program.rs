@@ -95,7 +95,7 @@ impl Program {
         let is_wide = expr.terms.iter().any(|(_, dtype)| dtype.arithmetic() != DType::F32);
         let tiles =
             expr.terms.iter().filter(|(term, _)| !matches!(term, Term::Constant(_) | Term::Scalar(_)));
-        if is_wide || tiles.count() > 8 { 512 } else { 1024 }
+        if is_wide || tiles.count() > 8 { 1024 } else { 2048 }
     }
 
     pub fn new(

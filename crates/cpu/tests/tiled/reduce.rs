@@ -114,6 +114,29 @@ fn long_sums_stay_accurate() {
 }
 
 #[test]
+fn long_rows_in_memory_stay_accurate_and_pass_nan_on() {
+    const COLUMNS: usize = 40_003;
+    let mut items = vec![0.1_f32; 3 * COLUMNS];
+    (items[COLUMNS + 17_000], items[2 * COLUMNS + 1100]) = (f32::NAN, 7.0);
+    let (all, shape) = (Array::of(DType::F32, &items), Shape::from([3, COLUMNS]));
+    let (input, output) =
+        ([all.viewed(all.layout.reshaped(&shape).unwrap())], [Array::dense(DType::F32, [3, 1])]);
+    let cases = [(ReduceOp::Sum, [4000.3, 4007.2]), (ReduceOp::Max, [0.1, 7.0]), (ReduceOp::Min, [0.1, 0.1])];
+    for (cpu, (op, [first, last])) in
+        cases.into_iter().flat_map(|case| backends().map(move |cpu| (cpu, case)))
+    {
+        let kernel = Kernel::Reduce { op, expr: Expr::copy(DType::F32), shape: shape.clone() };
+        launch(&cpu, &kernel, &input, &output, &[]).unwrap();
+        let found = output[0].items::<f32>();
+        let is_near = |found: f32, exact: f64| (f64::from(found) / exact - 1.0).abs() < 1e-6;
+        assert!(
+            is_near(found[0], first) && found[1].is_nan() && is_near(found[2], last),
+            "{op:?}: {found:?}"
+        );
+    }
+}
+
+#[test]
 fn a_sum_may_have_more_elements_than_32_bits_count() {
     assert_eq!(sum(&backend_for(0), repeated(1.0, [5, 1 << 30]), &[1, 1]), [5.0 * (1 << 30) as f32]);
 }
