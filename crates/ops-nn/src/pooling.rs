@@ -54,9 +54,9 @@ struct Pooling {
 
 impl Pooling {
     fn window(&self) -> Result<Window> {
-        // With `same`, MXNet wants three zeros for `pad`, whatever the kernel's rank.
-        let pad = if self.pooling_convention == Convention::Same { &[] } else { &self.pad[..] };
-        window(&self.kernel, &self.stride, &[], pad)
+        // MXNet never reads the entries beyond the kernel's, and GluonCV's DropBlock gives four for `pad`.
+        let [stride, pad] = [&self.stride, &self.pad].map(|list| &list[..list.len().min(self.kernel.len())]);
+        window(&self.kernel, stride, &[], if self.pooling_convention == Convention::Same { &[] } else { pad })
     }
 
     fn output_length(&self, window: &Window, axis: usize, length: usize) -> Result<usize> {

@@ -114,6 +114,8 @@ record(
     call(floats(2, 2, 7, 8), pool_type="avg", count_include_pad=False, **PADDED),
     call(floats(2, 2, 8, 8), pool_type="avg", count_include_pad=False, pooling_convention="full", **PADDED),
     call(distinct(2, 3, 10), kernel=(3,), stride=(3,), pad=(0, 0, 0), pooling_convention="same"),
+    call(distinct(2, 3, 6, 7), kernel=(3, 3), stride=(1, 2, 3), pad=(1, 0, 2, 2)),
+    call(floats(1, 1, 4, 4), kernel=(3, 3), pad=(1,)).fails("pad is [1], but kernel has 2 entries"),
     call(ints(2, 3, 6, 6, low=0, high=2, dtype="float32"), **PADDED),
     call(floats(1, 2, 5, 5, low=-9, high=-1), **PADDED),
     call(floats(2, 3, 4, 6, dtype="float64"), **HALVING),
