@@ -103,7 +103,7 @@ impl Run {
         (1..=free).find(|&axes| shape[..axes].iter().product::<usize>() == self.rows)
     }
 
-    /// Adds the step, unless a block of it would touch what another block writes.
+    /// Adds the step, unless a block of it would touch what another block writes, or a little of every cache line.
     fn add(&mut self, step: &Step) -> Option<()> {
         let (axes, mut changed, mut longest) = (self.row_axes(step)?, FxHashMap::default(), self.longest_row);
         let views =
@@ -111,6 +111,10 @@ impl Run {
         for (View { place, layout }, writes) in views {
             let (bytes, row) = (row_stride(layout, axes)? * layout.dtype.size(), first_rows(layout, axes, 1));
             let own_rows = (row.bytes_reached() <= bytes).then_some(bytes);
+            // The channels of a channels-last image are rows that lie among each other.
+            if own_rows.is_none() && bytes > 0 {
+                return None;
+            }
             let access = match changed.get(place).or(self.accesses.get(place)) {
                 Some(&Access { own_rows: earlier, is_written }) => Access {
                     own_rows: own_rows.filter(|_| earlier == own_rows),
