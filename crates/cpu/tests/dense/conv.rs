@@ -1,4 +1,4 @@
-use mxrs_core::{Conv, ConvRole, DType, Epilogue, Kernel, Layout, TensorType};
+use mxrs_core::{Conv, ConvRole, DType, Epilogue, Kernel, Layout, TensorType, Window};
 
 use crate::harness::{Dice, Tensor, check};
 use crate::windows::{Link, Slide};
@@ -147,6 +147,28 @@ fn wide_3x3_layers_convolve() {
     Layer::dense(Slide::plane([4, 4], 3, 1, 1), 8, 160, 144).check(dice, 1e-5);
     Layer::dense(Slide::plane([6, 6], 3, 1, 1), 1, 256, 272).check(dice, 1e-5);
     Layer::dense(Slide::plane([30, 41], 3, 1, 1), 2, 64, 64).check(dice, 1e-5);
+}
+
+#[test]
+fn wide_3x3_layers_may_be_dilated_or_of_frames_or_of_any_channels() {
+    let dice = &mut Dice::new(12);
+    for _ in 0..40 {
+        let mut slide = Slide::plane([dice.between(9, 20), dice.between(9, 20)], 3, 1, 1);
+        for axis in 0..2 {
+            let dilation = dice.pick(&[1, 2, 2, 3, 4]);
+            let padding = dice.pick(&[0, 1, dilation, dilation, 2 * dilation]);
+            (slide.window.dilation[axis], slide.window.padding[axis]) = (dilation, padding);
+            slide.y_lens[axis] = slide.x_lens[axis] + 2 * padding - 2 * dilation;
+        }
+        if dice.one_in(3) {
+            let Window { size, stride, dilation, padding } = &mut slide.window;
+            [size, stride, dilation].into_iter().for_each(|list| list.insert(0, 1));
+            padding.insert(0, 0);
+            [&mut slide.x_lens, &mut slide.y_lens].into_iter().for_each(|lens| lens.insert(0, 2));
+        }
+        let [channels, filters] = [(); 2].map(|()| dice.pick(&[32, 33, 45, 66]));
+        Layer::dense(slide, dice.between(1, 2), channels, filters).check(dice, 1e-5);
+    }
 }
 
 #[test]

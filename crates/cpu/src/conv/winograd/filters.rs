@@ -19,7 +19,6 @@ pub const STAGED_LEVELS: usize = 16;
 #[derive(Clone)]
 pub struct Filters<L, const TILE: usize> {
     pub lanes: L,
-    /// Whose columns are a whole number of vectors.
     pub weights: Weights,
     /// Whether each filter is turned by half a circle, as the adjoint needs it.
     pub turned: bool,

@@ -12,7 +12,7 @@ use super::Problem;
 use super::filters::{Filters, STAGED_LEVELS};
 use super::tiling::{Images, Patches, Planes, Tiling};
 use super::transform::Transform;
-use crate::lanes::{Float, Lanes, Part};
+use crate::lanes::{Float, Lanes};
 use crate::matmul::epilogue::{EpilogueOperands, Finish};
 use crate::matmul::grid::{Extent, Grid, Task};
 use crate::matmul::lookahead::{Area, Lookahead};
@@ -94,7 +94,7 @@ impl<L: Lanes, const TILE: usize> Executable for Driver<L, TILE> {
         };
         let levels = Blocks::new(depth, OWN_LEVELS, STAGED_LEVELS);
         let own_filters = (!is_shared).then(|| (levels, Planes::new(levels.size, panels.size)));
-        let patches = Planes::new(grid.most_rows(), depth);
+        let patches = Planes::new(grid.most_rows(), depth.next_multiple_of(L::LEN));
         let products = points * patches.stride;
         let filters = products + grid.most_rows() * points * panels.size;
         let stage = filters + own_filters.map_or(0, |(_, planes)| points * planes.stride);
@@ -133,7 +133,8 @@ impl<L: Lanes, const TILE: usize> Driver<L, TILE> {
         // SAFETY: the input was located, and the planes have a line for each tile.
         unsafe { patches.transform_input(lanes, &self.tiling) };
 
-        let row = |tile: usize| [tile * depth, tile * points * width].map(|offset| offset as isize);
+        let row =
+            |tile: usize| [tile * pass.patches.width, tile * points * width].map(|offset| offset as isize);
         let rows: SmallVec<[Offsets; 128]> = (0..task.rows.len()).map(row).collect();
         for panel in task.panels.clone() {
             let columns = panels.get(panel);
@@ -143,7 +144,7 @@ impl<L: Lanes, const TILE: usize> Driver<L, TILE> {
                 for point in 0..points {
                     let multiplication = Multiplication {
                         rows: &rows,
-                        columns: columns.len(),
+                        columns: columns.len().next_multiple_of(L::LEN),
                         depth,
                         input: scratch.wrapping_add(point * pass.patches.stride + levels.start),
                         panel: filters.wrapping_add(point * planes.stride),
@@ -200,12 +201,14 @@ impl<L: Lanes, const TILE: usize> Driver<L, TILE> {
                 for (line, tile) in tiles.enumerate() {
                     let (image, [top, left]) = self.tiling.corner(tile);
                     // Pixels beyond the edge are finished like the last one inside, and then dropped.
-                    let inside = TILE.min(images.lens[1] - left as usize);
-                    let across: [usize; TILE] =
-                        std::array::from_fn(|pixel| pixel.min(inside - 1) * images.channels);
+                    let inside = TILE.min((images.lens[1] - left as usize).div_ceil(images.spacings[1]));
+                    let across: [usize; TILE] = std::array::from_fn(|pixel| {
+                        pixel.min(inside - 1) * images.spacings[1] * images.channels
+                    });
                     for channel in columns.clone().step_by(L::LEN) {
                         let products = products
                             .wrapping_add(line * Tiling::<TILE>::POINTS * width + channel - columns.start);
+                        let part = lanes.part(columns.end - channel);
                         Transform::Output.apply::<L, TILE>(
                             lanes,
                             #[inline(always)]
@@ -213,7 +216,8 @@ impl<L: Lanes, const TILE: usize> Driver<L, TILE> {
                             |point| unsafe { lanes.load(products.add(point * width)) },
                             #[inline(always)]
                             |row, vectors| {
-                                let Some(start) = images.offset(image, [top + row as isize, left]) else {
+                                let row = top + (row * images.spacings[0]) as isize;
+                                let Some(start) = images.offset(image, [row, left]) else {
                                     return;
                                 };
                                 let (mut sums, mut offsets) = ([[lanes.zero()]; TILE], [0; TILE]);
@@ -224,9 +228,9 @@ impl<L: Lanes, const TILE: usize> Driver<L, TILE> {
                                 // SAFETY: every offset is a pixel of the output. The last store to each
                                 // counts.
                                 unsafe {
-                                    finish.apply(lanes, &mut sums, offsets, channel, Part::WHOLE);
+                                    finish.apply(lanes, &mut sums, offsets, channel, part);
                                     for ([sum], offset) in sums.iter().zip(&offsets).rev() {
-                                        lanes.store(output.offset(*offset).add(channel), *sum);
+                                        lanes.store_part(output.offset(*offset).add(channel), part, *sum);
                                     }
                                 }
                             },

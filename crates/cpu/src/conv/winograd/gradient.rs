@@ -90,7 +90,7 @@ impl<L: Lanes, const TILE: usize> Method<L> for Gradient<L, TILE> {
             for point in 0..points {
                 let multiplication = Multiplication {
                     rows: &rows,
-                    columns: portion.columns,
+                    columns: portion.columns.next_multiple_of(L::LEN),
                     depth: Nest::new([Loop::new(tiles.len(), [of_x.width as isize, of_dy.width as isize])]),
                     input: x.wrapping_add(point * of_x.stride),
                     panel: dy.wrapping_add(point * of_dy.stride),

@@ -11,7 +11,7 @@ use mxrs_core::{Compiled, ConvRole, KernelCall};
 
 use self::gradient::Gradient;
 use self::tiling::Images;
-use crate::lanes::{Lanes, MOST_LANES};
+use crate::lanes::Lanes;
 use crate::matmul::epilogue::EpilogueOperands;
 use crate::matmul::weights::Weights;
 use crate::window::{Axis, Geometry};
@@ -43,23 +43,27 @@ impl Problem {
     /// `geometry` must have one group.
     pub fn new(geometry: &Geometry, role: ConvRole, steady_weights: bool) -> Option<Self> {
         let Geometry { batch, x_channels, y_channels, axes: [depth, height, width] } = *geometry;
-        let fits = |axis: &Axis| (axis.size, axis.stride, axis.dilation) == (3, 1, 1) && axis.padding <= 2;
-        let is_wide = |channels: usize| channels >= FEWEST_CHANNELS && channels.is_multiple_of(MOST_LANES);
-        if !(depth == Axis::POINT
-            && fits(&height)
-            && fits(&width)
-            && is_wide(x_channels)
-            && is_wide(y_channels))
-        {
+        let fits = |axis: &Axis| {
+            (axis.size, axis.stride) == (3, 1)
+                && axis.dilation <= axis.x_len
+                && axis.padding <= 2 * axis.dilation
+        };
+        // The frames of a video are just more images, to filters that see one at a time.
+        let is_flat =
+            depth == Axis { x_len: depth.x_len, y_len: depth.x_len, dilation: depth.dilation, ..Axis::POINT };
+        if !(is_flat && fits(&height) && fits(&width) && x_channels.min(y_channels) >= FEWEST_CHANNELS) {
             return None;
         }
-        let axes = [height, width];
-        let x = Images { lens: axes.map(|axis| axis.x_len), channels: x_channels, margins: [0, 0] };
-        let y = Images { lens: axes.map(|axis| axis.y_len), channels: y_channels, margins: [0, 0] };
-        let (padding, is_adjoint) = (axes.map(|axis| axis.padding as isize), role == ConvRole::Data);
+        let (batch, axes) = (batch * depth.x_len, [height, width]);
+        let (spacings, margins) = (axes.map(|axis| axis.dilation), [0, 0]);
+        let x = Images { lens: axes.map(|axis| axis.x_len), channels: x_channels, spacings, margins };
+        let y = Images { lens: axes.map(|axis| axis.y_len), channels: y_channels, spacings, margins };
+        let is_adjoint = role == ConvRole::Data;
         let (input, output) = match is_adjoint {
-            false => (Images { margins: padding, ..x }, y),
-            true => (Images { margins: padding.map(|padding| 2 - padding), ..y }, x),
+            false => (Images { margins: axes.map(|axis| axis.padding as isize), ..x }, y),
+            true => {
+                (Images { margins: axes.map(|axis| (2 * axis.dilation - axis.padding) as isize), ..y }, x)
+            }
         };
 
         // For one pair of channels. Steady weights arrive during the arithmetic; others are transformed.
@@ -71,7 +75,8 @@ impl Problem {
             |axis: &Axis| axis.forward_by_tap().iter().map(|tap| tap.outputs.count as f64).sum::<f64>();
         let direct = with_weights(batch as f64 * links(&height) * links(&width), 9.0);
         let [small, large] = [2, 4].map(|tile| {
-            let tiles = output.lens.iter().fold(batch as f64, |tiles, len| tiles * len.div_ceil(tile) as f64);
+            let tiles =
+                output.tile_counts(tile).iter().fold(batch as f64, |tiles, &count| tiles * count as f64);
             let points = ((tile + 2) * (tile + 2)) as f64;
             let transforms = IMAGE_COST / x_channels as f64 + IMAGE_COST / y_channels as f64;
             // Its short products run about a tenth below the speed of long ones.

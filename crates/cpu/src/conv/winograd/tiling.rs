@@ -11,11 +11,21 @@ use crate::matmul::lookahead::Area;
 pub struct Images {
     pub lens: [usize; 2],
     pub channels: usize,
+    /// From each pixel of a tile to the next. Those of a dilated convolution's tiles lie among each other.
+    pub spacings: [usize; 2],
     /// How far above and left of its tile a patch starts.
     pub margins: [isize; 2],
 }
 
 impl Images {
+    /// How many tiles of this side cover each axis.
+    pub fn tile_counts(&self, side: usize) -> [usize; 2] {
+        [0, 1].map(|axis| {
+            let (len, spacing) = (self.lens[axis], self.spacings[axis]);
+            len / (side * spacing) * spacing + spacing.min(len % (side * spacing))
+        })
+    }
+
     /// Where a pixel lies, if it exists.
     #[inline(always)]
     pub fn offset(&self, image: usize, [row, column]: [isize; 2]) -> Option<usize> {
@@ -29,6 +39,7 @@ impl Images {
 pub struct Tiling<const TILE: usize> {
     batch: usize,
     counts: [usize; 2],
+    spacings: [usize; 2],
 }
 
 impl<const TILE: usize> Tiling<TILE> {
@@ -36,7 +47,7 @@ impl<const TILE: usize> Tiling<TILE> {
     pub const POINTS: usize = (TILE + 2) * (TILE + 2);
 
     pub fn new(batch: usize, output: &Images) -> Self {
-        Self { batch, counts: output.lens.map(|len| len.div_ceil(TILE)) }
+        Self { batch, counts: output.tile_counts(TILE), spacings: output.spacings }
     }
 
     pub fn tiles(&self) -> usize {
@@ -62,7 +73,12 @@ impl<const TILE: usize> Tiling<TILE> {
     #[inline(always)]
     pub fn corner(&self, tile: usize) -> (usize, [isize; 2]) {
         let (line, column) = (tile / self.counts[1], tile % self.counts[1]);
-        (line / self.counts[0], [(line % self.counts[0] * TILE) as isize, (column * TILE) as isize])
+        let start =
+            |index: usize, spacing: usize| (index / spacing * spacing * TILE + index % spacing) as isize;
+        (
+            line / self.counts[0],
+            [start(line % self.counts[0], self.spacings[0]), start(column, self.spacings[1])],
+        )
     }
 }
 
@@ -86,7 +102,7 @@ pub struct Patches<'a, T> {
     pub images: &'a Images,
     /// The first of the channels, in the first pixel.
     pub source: *const T,
-    /// A whole number of vectors.
+    /// The planes get zeros up to the end of the last vector.
     pub channels: usize,
     /// At least `channels` of them, which stand in for the pixels outside an image.
     pub zeros: &'a [T],
@@ -134,14 +150,16 @@ impl<T> Patches<'_, T> {
         transform: Transform,
     ) {
         let ([side, _], Planes { width, stride }) = (transform.sides(TILE), self.planes);
-        let [top, left] = self.images.margins;
+        let ([top, left], spacings) =
+            (self.images.margins, self.images.spacings.map(|spacing| spacing as isize));
         for (line, tile) in self.tiles.clone().enumerate() {
             let (image, [row, column]) = tiling.corner(tile);
             let mut pixels = [self.zeros.as_ptr(); MOST_SIDE * MOST_SIDE];
             for (down, pixels) in (0..).zip(pixels.chunks_exact_mut(side).take(side)) {
                 for (across, pixel) in (0..).zip(pixels) {
-                    if let Some(offset) =
-                        self.images.offset(image, [row - top + down, column - left + across])
+                    if let Some(offset) = self
+                        .images
+                        .offset(image, [row - top + down * spacings[0], column - left + across * spacings[1]])
                     {
                         *pixel = self.source.wrapping_add(offset);
                     }
@@ -149,11 +167,12 @@ impl<T> Patches<'_, T> {
             }
             for channel in (0..self.channels).step_by(L::LEN) {
                 let target = self.target.wrapping_add(line * width + channel);
+                let part = lanes.part(self.channels - channel);
                 transform.apply::<L, TILE>(
                     lanes,
                     #[inline(always)]
                     // SAFETY: a pixel is inside the images, or is the zeros.
-                    |index| unsafe { lanes.load(pixels[index].add(channel)) },
+                    |index| unsafe { lanes.load_part(pixels[index].add(channel), part) },
                     #[inline(always)]
                     // SAFETY: the planes have this line and these channels.
                     |row, vectors| unsafe { store_row(lanes, target, stride, row, vectors) },
