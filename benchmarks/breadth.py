@@ -1,6 +1,6 @@
 """Time many operators and networks beside the original, and list those that are slower.
 
-    breadth.py LIB [PATTERN ...] [--threads N] [--cpu-time] [--all]
+    breadth.py LIB [PATTERN ...] [--threads N] [--cpu-time] [--cases SCRIPT] [--all]
 
 A case is `operator/size`, or `zoo:network/mode`; with `/gradient` it is recorded and differentiated.
 A PATTERN is a regular expression that chooses cases. The two libraries take turns, and the best turn counts.
@@ -25,12 +25,15 @@ def main() -> int:
     parser.add_argument("patterns", nargs="*", default=[""])
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--cpu-time", action="store_true", help="for a busy machine; use it with --threads 1")
+    parser.add_argument(
+        "--cases", type=Path, default=HERE / "breadth_cases.py", help="the script that has them"
+    )
     parser.add_argument("--turns", type=int, default=3)
     parser.add_argument("--all", action="store_true", help="list the faster cases too")
     args = parser.parse_intermixed_args()
 
     def start(library: Path) -> Child:
-        command = [sys.executable, str(HERE / "breadth_cases.py"), "cpu" if args.cpu_time else "wall"]
+        command = [sys.executable, str(args.cases), "cpu" if args.cpu_time else "wall"]
         return Child(command, MXNET_LIBRARY_PATH=str(library), OMP_NUM_THREADS=str(args.threads))
 
     ratios, library = [], args.library.resolve(strict=True)

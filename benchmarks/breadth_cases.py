@@ -1,15 +1,9 @@
-"""What breadth.py times: the operators that real programs use most, some others, and the model zoo.
-
-`python breadth_cases.py CLOCK` reads a case's name from each line of standard input, and prints its seconds.
-"""
+"""What breadth.py times: the operators that real programs use most, some others, and the model zoo."""
 
 from __future__ import annotations
 
-import json
-import sys
-import time
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import mxnet as mx
@@ -31,8 +25,7 @@ from breadth_inputs import (
     words,
 )
 from breadth_rarer import add_rarer
-
-Step = Callable[[], Any]
+from breadth_server import Step, serve
 
 SIZES = {"small": 32, "large": 1024}
 DIFFERENTIABLE_INPUTS = {"take": slice(1), "softmax_cross_entropy": slice(1), "Embedding": slice(1, 2)}
@@ -276,32 +269,5 @@ def all_cases() -> dict[str, Callable[[], Step]]:
     return cases
 
 
-def serve(clock: Callable[[], float], seconds: float) -> None:
-    cases = all_cases()
-    print(json.dumps({"library": mx.base._LIB._name, "cases": list(cases)}), flush=True)
-
-    @lru_cache(maxsize=1)
-    def warmed(name: str) -> Step:
-        step = cases[name]()
-        for _ in range(2):
-            step()
-            nd.waitall()
-        return step
-
-    for line in sys.stdin:
-        mx.set_np_shape(line.startswith("np."))
-        step = warmed(line.strip())
-        start, calls = clock(), 0
-        while (elapsed := clock() - start) < seconds:
-            step()
-            nd.waitall()
-            calls += 1
-        print(json.dumps(elapsed / calls), flush=True)
-
-
 if __name__ == "__main__":
-    if sys.argv[1] == "cpu":
-        # The system adds other threads' time only every few milliseconds.
-        serve(time.process_time, 0.05)
-    else:
-        serve(time.perf_counter, 0.01)
+    serve(all_cases())

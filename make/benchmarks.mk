@@ -2,13 +2,14 @@
 # make bench PEERS=                leaves out the last two, which are a download of several gigabytes
 # make bench CHART=docs/speed.svg  draws the networks' speed-ups too
 # make bench-breadth [CASES=...]   times many operators and the model zoo, and lists what is slower
+# make bench-models [CASES=...]    times models from GluonCV and GluonTS, on Python 3.11
 # make bench-sharing               times one thread, more threads than cores, and several processes at once
 # make bench-sparse                shows that sparse work costs what is stored
 # make bench-quantized             times int8 beside float32 and the original, and measures its accuracy
 
 PEERS ?= build/peers
 
-.PHONY: bench bench-breadth bench-sharing bench-sparse bench-quantized
+.PHONY: bench bench-breadth bench-models bench-sharing bench-sparse bench-quantized
 
 bench: $(ENVIRONMENT) $(addsuffix /installed,$(PEERS)) build
 	cargo build --release --locked --package mxrs-cpu --example limits
@@ -22,6 +23,9 @@ build/peers/installed: requirements-peers.txt | $(ENVIRONMENT)
 
 bench-breadth: $(ENVIRONMENT) build
 	$(BIN)/python benchmarks/breadth.py "$(LIBRARY)" $(CASES)
+
+bench-models: build/models/installed build
+	build/models/bin/python benchmarks/breadth.py "$(LIBRARY)" --cases benchmarks/published_cases.py --all $(CASES)
 
 bench-sharing: $(ENVIRONMENT) build
 	$(BIN)/python benchmarks/sharing.py "$(LIBRARY)" $(WORKLOADS)

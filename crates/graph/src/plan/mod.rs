@@ -90,6 +90,8 @@ struct CompiledStep {
     inputs: SmallVec<[Place; 4]>,
     outputs: SmallVec<[Place; 1]>,
     origin: Arc<str>,
+    /// Present if the log wants the time of each run.
+    description: Option<Box<str>>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -225,6 +227,7 @@ fn compile(
 ) -> Result<CompiledStep> {
     let layouts = |views: &[View]| views.iter().map(|view| view.layout.clone()).collect::<Vec<_>>();
     let (inputs, outputs) = (&layouts(&step.inputs), &layouts(&step.outputs));
+    let description = log::log_enabled!(log::Level::Trace).then(|| step.to_string().into());
     let compiled = match step.work {
         Work::Kernel(kernel) => backend.compile(&KernelCall {
             kernel: &kernel,
@@ -248,5 +251,6 @@ fn compile(
         outputs: step.outputs.iter().map(|view| view.place).collect(),
         executable: compiled.executable,
         origin: step.origin,
+        description,
     })
 }

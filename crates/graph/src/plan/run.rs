@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Instant;
 
 use mxrs_core::{Buffer, Expr, Kernel, KernelCall, Launch, Layout, Result, Verdict};
 use smallvec::SmallVec;
@@ -94,12 +95,16 @@ impl Plan {
                 let origin = step.origin.clone();
                 Box::new(move || verdict().map_err(|error| error.within(origin)))
             };
+            let timed = step.description.as_ref().map(|description| (description, Instant::now()));
             let outcome = match &mut verdicts {
                 Some(verdicts) => {
                     step.executable.start(launch).map(|verdict| verdicts.extend(verdict.map(blamed)))
                 }
                 None => step.executable.run(launch),
             };
+            if let Some((description, start)) = timed {
+                log::trace!("{} µs: {description}", start.elapsed().as_micros());
+            }
             outcome.map_err(|error| error.within(&step.origin))?;
             after_step(&step.origin);
         }
