@@ -1,5 +1,6 @@
 //! The kernels on the CPU.
 
+mod ahead;
 mod bytes;
 mod check;
 mod conv;

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use mxrs_core::{Compiled, Error, Executable, KernelCall, Launch, Layout, Pool, PoolRole, Result};
 
+use crate::ahead::{self, Ahead};
 use crate::isa::Isa;
 use crate::lanes::{ForLanes, Lanes, Part};
 use crate::nest::{Loop, Nest, Offsets};
@@ -39,7 +40,8 @@ pub fn compile(isa: Isa, pool: &Pool, call: &KernelCall<'_>) -> Result<Compiled>
         PoolRole::MaxAdjoint => Geometry { batch: 1, ..geometry }.forward(),
     };
     let operands = [&call.inputs[0], &call.inputs[call.inputs.len() - 1], &call.outputs[0]].map(Operand::new);
-    Pooling { role: pool.role, geometry, regions, operands }.compile_for(isa, x.dtype)
+    Pooling { role: pool.role, geometry, regions, operands, prefetches: ahead::pays(call) }
+        .compile_for(isa, x.dtype)
 }
 
 struct Pooling {
@@ -48,6 +50,7 @@ struct Pooling {
     regions: Regions,
     /// The first input, the last (which may be the same), and the output.
     operands: [Operand; 3],
+    prefetches: bool,
 }
 
 impl ForLanes for Pooling {
@@ -63,9 +66,10 @@ struct Driver<L> {
 
 impl<L: Lanes> Executable for Driver<L> {
     fn run(&self, launch: &Launch<'_>) -> Result<()> {
-        let Pooling { role, geometry, regions, operands } = &self.pooling;
+        let Pooling { role, geometry, regions, operands, prefetches } = &self.pooling;
         let images = Images {
             lanes: self.lanes,
+            prefetches: *prefetches,
             first: operands[0].locate(&launch.inputs[0])?,
             last: operands[1].locate(&launch.inputs[launch.inputs.len() - 1])?,
             output: operands[2].locate(&launch.outputs[0])?,
@@ -91,6 +95,7 @@ pub fn taps_of(region: &Region) -> Nest {
 
 struct Images<L: Lanes> {
     lanes: L,
+    prefetches: bool,
     first: Shared<L::Item>,
     last: Shared<L::Item>,
     output: Shared<L::Item>,
@@ -104,9 +109,13 @@ struct Windows<'a, L: Lanes> {
 }
 
 impl<L: Lanes> Images<L> {
+    fn ahead(&self, region: &Region, positions: &[Offsets]) -> Ahead {
+        if self.prefetches { Ahead::of(region, positions) } else { Ahead::default() }
+    }
+
     /// Writes every channel of some output positions.
     unsafe fn gather(&self, role: PoolRole, region: &Region, positions: &[Offsets], channels: usize) {
-        let (lanes, taps) = (self.lanes, taps_of(region));
+        let (lanes, taps, ahead) = (self.lanes, taps_of(region), self.ahead(region, positions));
         let role = if taps.steps() == 0 { PoolRole::Sum } else { role };
         lanes.vectorize(
             #[inline(always)]
@@ -114,6 +123,9 @@ impl<L: Lanes> Images<L> {
                 for group in positions.chunks(GROUP) {
                     for channel in (0..channels).step_by(L::LEN) {
                         let windows = Windows::new(lanes, &taps, group, channel..channels);
+                        let [input, output] =
+                            [self.first, self.output].map(|image| image.get().wrapping_add(channel));
+                        ahead.fetch(input, output, group);
                         // SAFETY: regions reach only what exists, and only sums have no taps.
                         unsafe {
                             let results = match role {
@@ -191,7 +203,7 @@ impl<L: Lanes> Images<L> {
                 |images: Shared<L::Item>, len: usize| Shared::new(images.get().wrapping_add(index * len));
             let (first, last, output) =
                 (nth(self.first, x_len), nth(self.last, y_len), nth(self.output, x_len));
-            let image = Self { lanes: self.lanes, first, last, output };
+            let image = Self { first, last, output, ..*self };
             let (run, period) = if blocks.count == 1 { (x_len, x_len) } else { (block.len(), channels) };
             for start in (block.start..x_len).step_by(period) {
                 // SAFETY: these channels of this image are this task's.
@@ -210,7 +222,7 @@ impl<L: Lanes> Images<L> {
 
     /// Adds elements of the last input to the output, at the winners of their windows.
     unsafe fn spread(&self, region: &Region, positions: &[Offsets], channels: Range<usize>) {
-        let (lanes, taps) = (self.lanes, taps_of(region));
+        let (lanes, taps, ahead) = (self.lanes, taps_of(region), self.ahead(region, positions));
         if taps.steps() == 0 {
             return;
         }
@@ -220,6 +232,13 @@ impl<L: Lanes> Images<L> {
                 for group in positions.chunks(GROUP) {
                     for channel in channels.clone().step_by(L::LEN) {
                         let windows = Windows::new(lanes, &taps, group, channel..channels.end);
+                        for x in [self.first, self.output] {
+                            ahead.fetch(
+                                x.get().wrapping_add(channel),
+                                self.last.get().wrapping_add(channel),
+                                group,
+                            );
+                        }
                         // SAFETY: regions reach only what exists, and the caller owns these channels.
                         unsafe {
                             let winners = self.at_winners(&windows, self.first);

@@ -7,6 +7,9 @@ use mxrs_core::{Result, Storage};
 
 use crate::team;
 
+/// Up to this size, an input and an output tend to be in the second-level caches.
+pub const CACHED_ELEMENTS: usize = 256 << 10;
+
 /// How many threads are worth waking for this many vector operations.
 pub fn threads_for(operations: usize) -> usize {
     /// About three microseconds, several times what it costs to hand a task over.

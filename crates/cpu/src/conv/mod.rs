@@ -1,5 +1,7 @@
 //! Convolutions and their adjoints: the choice of method.
 
+mod chunks;
+mod depthwise_gradient;
 mod direct_gradient;
 mod gradient;
 mod narrow;
@@ -65,7 +67,7 @@ impl ForLanes for Convolution<'_> {
 impl Convolution<'_> {
     fn for_filters<L: Lanes>(self, lanes: L) -> Compiled {
         if self.is_depthwise() {
-            gradient::compile(lanes, direct_gradient::Depthwise::new::<L>(&self.geometry), self.call)
+            gradient::compile(lanes, depthwise_gradient::Depthwise::new::<L>(&self.geometry), self.call)
         } else if const { winograd::suits::<L>() }
             && let Some(problem) = self.for_winograd()
         {

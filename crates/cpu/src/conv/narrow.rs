@@ -4,6 +4,7 @@
 use mxrs_core::{Compiled, Executable, KernelCall, Launch, Result};
 use smallvec::SmallVec;
 
+use crate::ahead::{self, Ahead};
 use crate::lanes::{Lanes, Order, Part};
 use crate::matmul::epilogue::{EpilogueOperands, Finish};
 use crate::matmul::weights::{Packing, Weights, WeightsOperand};
@@ -36,10 +37,9 @@ pub fn compile<L: Lanes>(
     let orders = (0..depth).map(order).collect();
     let (weights, packer) = WeightsOperand::new(&call.inputs[1], &packing, call.steady_weights);
     let (input, output) = (Operand::new(&call.inputs[0]), Operand::new(&call.outputs[0]));
-    Compiled {
-        executable: Box::new(Narrow { packing, regions, orders, input, weights, output, epilogue }),
-        packer,
-    }
+    let narrow =
+        Narrow { packing, regions, orders, input, weights, output, epilogue, prefetches: ahead::pays(call) };
+    Compiled { executable: Box::new(narrow), packer }
 }
 
 /// Weights arranged as `[tap][input of a group][output]`.
@@ -106,6 +106,7 @@ struct Narrow<L> {
     weights: WeightsOperand,
     output: Operand,
     epilogue: EpilogueOperands,
+    prefetches: bool,
 }
 
 impl<L: Lanes> Executable for Narrow<L> {
@@ -122,12 +123,13 @@ impl<L: Lanes> Executable for Narrow<L> {
         };
         let vectors = self.packing.groups.div_ceil(self.packing.groups_per_vector());
         self.regions.for_each_run(3 * vectors * self.orders.len(), &|region, positions| {
+            let ahead = &if self.prefetches { Ahead::of(region, positions) } else { Ahead::default() };
             // SAFETY: the operands were located, and each position is in one run.
             unsafe {
                 if const { L::SHUFFLES } && !self.packing.is_depthwise() {
-                    pass.convolve::<true>(region, positions);
+                    pass.convolve::<true>(region, positions, ahead);
                 } else {
-                    pass.convolve::<false>(region, positions);
+                    pass.convolve::<false>(region, positions, ahead);
                 }
             }
         });
@@ -144,15 +146,26 @@ struct Pass<'a, L: Lanes> {
     finish: Finish<L::Item>,
 }
 
+/// What the positions of a run share.
+struct Window<'a, T> {
+    /// Through the input and `weights`.
+    taps: &'a [Offsets],
+    weights: *const T,
+    ahead: &'a Ahead,
+}
+
 impl<L: Lanes> Pass<'_, L> {
-    unsafe fn convolve<const SHUFFLED: bool>(&self, region: &Region, positions: &[Offsets]) {
+    unsafe fn convolve<const SHUFFLED: bool>(&self, region: &Region, positions: &[Offsets], ahead: &Ahead) {
         let (lanes, tap_len) = (self.packing.lanes, self.packing.tap_len());
         let in_weights =
             |Loop { count, strides: [input, tap] }| Loop::new(count, [input, tap * tap_len as isize]);
         let (nest, mut taps) = (Nest::new(region.taps.map(in_weights)), SmallVec::<[Offsets; 64]>::new());
         nest.list([0, 0], 0..nest.steps(), &mut taps);
-        let taps = &taps[..];
-        let weights = self.weights.get().wrapping_add(region.first_tap * tap_len);
+        let window = &Window {
+            taps: &taps,
+            weights: self.weights.get().wrapping_add(region.first_tap * tap_len),
+            ahead,
+        };
         lanes.vectorize(
             #[inline(always)]
             || {
@@ -160,9 +173,9 @@ impl<L: Lanes> Pass<'_, L> {
                     // SAFETY: regions reach only what exists.
                     unsafe {
                         if positions.len() <= TOGETHER / 3 {
-                            self.all_groups::<{ TOGETHER / 3 }, SHUFFLED>(taps, weights, positions);
+                            self.all_groups::<{ TOGETHER / 3 }, SHUFFLED>(window, positions);
                         } else {
-                            self.all_groups::<TOGETHER, SHUFFLED>(taps, weights, positions);
+                            self.all_groups::<TOGETHER, SHUFFLED>(window, positions);
                         }
                     }
                 }
@@ -174,8 +187,7 @@ impl<L: Lanes> Pass<'_, L> {
     #[inline(always)]
     unsafe fn all_groups<const N: usize, const SHUFFLED: bool>(
         &self,
-        taps: &[Offsets],
-        weights: *const L::Item,
+        window: &Window<'_, L::Item>,
         positions: &[Offsets],
     ) {
         let positions: [Offsets; N] = std::array::from_fn(|index| positions[index.min(positions.len() - 1)]);
@@ -191,18 +203,12 @@ impl<L: Lanes> Pass<'_, L> {
         unsafe {
             for group in (0..whole).step_by(per_vector) {
                 let channels = per_group.map(|len| group * len);
-                self.one_vector::<N, SHUFFLED>(taps, weights, &positions, channels, [Part::WHOLE; 2]);
+                self.one_vector::<N, SHUFFLED>(window, &positions, channels, [Part::WHOLE; 2]);
             }
             for group in (whole..groups).step_by(per_vector) {
                 let count = per_vector.min(groups - group);
                 let parts = [lanes.part(count * per_group[0]), lanes.part(count * per_group[1])];
-                self.one_vector::<N, SHUFFLED>(
-                    taps,
-                    weights,
-                    &positions,
-                    per_group.map(|len| group * len),
-                    parts,
-                );
+                self.one_vector::<N, SHUFFLED>(window, &positions, per_group.map(|len| group * len), parts);
             }
         }
     }
@@ -211,18 +217,18 @@ impl<L: Lanes> Pass<'_, L> {
     #[inline(always)]
     unsafe fn one_vector<const N: usize, const SHUFFLED: bool>(
         &self,
-        taps: &[Offsets],
-        weights: *const L::Item,
+        window: &Window<'_, L::Item>,
         positions: &[Offsets; N],
         [input_channel, channel]: [usize; 2],
         [input_part, part]: [Part<L>; 2],
     ) {
         let ByTap { lanes, width, .. } = *self.packing;
-        let (input, weights) = (self.input.get().wrapping_add(input_channel), weights.wrapping_add(channel));
+        let (input, weights) =
+            (self.input.get().wrapping_add(input_channel), window.weights.wrapping_add(channel));
         let mut sums = [[lanes.zero()]; N];
         // SAFETY: the taps and channels are inside the images, and the packed weights have whole vectors.
         unsafe {
-            for &[in_input, in_weights] in taps {
+            for &[in_input, in_weights] in window.taps {
                 let mut pixels = [lanes.zero(); N];
                 for (pixel, &[start, _]) in pixels.iter_mut().zip(positions) {
                     *pixel = lanes.load_part(input.offset(in_input).offset(start), input_part);
@@ -235,6 +241,7 @@ impl<L: Lanes> Pass<'_, L> {
                     }
                 }
             }
+            window.ahead.fetch(input, self.output.get().wrapping_add(channel), positions);
             self.finish.apply(lanes, &mut sums, positions.map(|[_, output]| output), channel, part);
             for ([sum], [_, offset]) in sums.iter().zip(positions) {
                 lanes.store_part(self.output.get().offset(*offset).add(channel), part, *sum);

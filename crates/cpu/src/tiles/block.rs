@@ -1,9 +1,10 @@
 //! Moves a rectangle of elements between any two stride patterns, bit for bit.
 
-use super::grid::{CACHED_ELEMENTS, Extent};
+use super::grid::Extent;
 use super::interleave::interleave;
 use super::words::{self, Stores};
 use crate::isa::Isa;
+use crate::work::CACHED_ELEMENTS;
 
 /// The distances in bytes from an element to the one in the next row, and to the one in the next column.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -5,14 +5,13 @@ use smallvec::SmallVec;
 
 use super::block::{Plane, Steps};
 use super::operands::{Origins, PerOperand};
+use crate::work::CACHED_ELEMENTS;
 
 /// A row this long repays the cost of starting each instruction.
 const LONG_ROW: usize = 192;
 /// A tile this small does not, so that walking memory out of order is the lesser evil.
 const TINY_TILE: usize = 48;
-/// Up to this size, operands tend to be in the second-level caches.
-pub const CACHED_ELEMENTS: usize = 256 << 10;
-/// How many elements ahead larger ones are prefetched.
+/// How many elements ahead large operands are prefetched.
 pub const LOOKAHEAD: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -185,7 +184,8 @@ impl Grid {
     /// operand is likely to be in the cache. Instructions read in bursts, which the processor's own
     /// prefetcher follows poorly.
     pub fn lookahead(&self, operand: usize) -> isize {
-        let Some(each) = self.loops.first().filter(|_| self.elements > CACHED_ELEMENTS) else { return 0 };
+        let is_large = self.elements.saturating_mul(self.streams().max(2)) > 2 * CACHED_ELEMENTS;
+        let Some(each) = self.loops.first().filter(|_| is_large) else { return 0 };
         let (step, column) =
             (each.axis.strides[operand].wrapping_mul(each.span as isize), self.steps[operand].column);
         match self.tile.elements() {
@@ -194,6 +194,12 @@ impl Grid {
             }
             len => step.wrapping_mul(LOOKAHEAD.div_ceil(len) as isize),
         }
+    }
+
+    /// How many operands have other elements for each tile.
+    fn streams(&self) -> usize {
+        let is_stream = |&operand: &usize| self.loops.iter().all(|each| each.axis.strides[operand] != 0);
+        (0..self.steps.len()).filter(is_stream).count()
     }
 
     pub fn loops_moving(&self, operand: usize) -> Loops {
