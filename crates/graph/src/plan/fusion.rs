@@ -17,6 +17,8 @@ pub(super) struct Fusion {
     pub uniform: Vec<bool>,
     pub stored: Vec<bool>,
     pub wanted: Vec<Option<Order>>,
+    /// What is wanted of the value, or else further on, of what maps and gathers make of it.
+    pub awaited: Vec<Option<Order>>,
 }
 
 /// The kernels that read a value, each named by the value that it stores.
@@ -67,7 +69,17 @@ pub(super) fn analyse(program: &Program, public_results: impl Iterator<Item = Va
             });
         }
     }
-    Fusion { uniform, stored, wanted }
+    Fusion { uniform, stored, awaited: find_awaited(program, &wanted), wanted }
+}
+
+fn find_awaited(program: &Program, wanted: &[Option<Order>]) -> Vec<Option<Order>> {
+    let mut awaited = wanted.to_vec();
+    for (id, instr) in program.instrs.iter().enumerate().rev() {
+        if instr.prim.is_elementwise() || matches!(instr.prim, Prim::Gather(_) | Prim::Concat(_)) {
+            instr.operands.iter().for_each(|&operand| awaited[operand] = awaited[operand].or(awaited[id]));
+        }
+    }
+    awaited
 }
 
 /// The layout that a kernel demands of an operand, or with `None` of its result.

@@ -125,16 +125,26 @@ impl Scheduler<'_> {
         }
         State::Stored(match &instr.prim {
             Prim::Overwrite(spans) => {
-                let base = self.owned_copy(instr.operands[0], id);
+                let base = self.owned_copy(instr.operands[0], self.fusion.wanted[id]);
                 self.evaluate_into(instr.operands[1], &base, spans);
                 base
             }
             Prim::Concat(axis) => self.concat(id, instr, *axis),
             Prim::Scatter { axis, accumulate } => {
-                let inputs =
+                let inputs: Vec<View> =
                     instr.operands[1..].iter().map(|&operand| self.in_memory(operand, None)).collect();
-                let base = self.owned_copy(instr.operands[0], id);
+                let order = self.fusion.wanted[id].or(Order::of_image(&inputs[0].layout));
+                let base = self.owned_copy(instr.operands[0], order);
                 self.step(Kernel::Scatter { axis: *axis, accumulate: *accumulate }, inputs, base)
+            }
+            Prim::Gather(axis) => {
+                let inputs: Vec<View> =
+                    instr.operands.iter().map(|&operand| self.in_memory(operand, None)).collect();
+                // Changing the order is slow, so it is done where there are fewest elements.
+                let grows = instr.result.shape[*axis] > inputs[0].layout.shape[*axis];
+                let order = if grows { self.fusion.awaited[id] } else { self.fusion.wanted[id] };
+                let output = self.temporary(&instr.result, order.or(Order::of_image(&inputs[0].layout)), &[]);
+                self.step(Kernel::Gather { axis: *axis }, inputs, output)
             }
             Prim::Reduce(op) => {
                 let Formula { expr, inputs, .. } = self.formula(instr.operands[0]);
@@ -194,7 +204,6 @@ impl Scheduler<'_> {
 
     fn plain_kernel(&mut self, instr: &Instr) -> View {
         let kernel = match &instr.prim {
-            Prim::Gather(axis) => Kernel::Gather { axis: *axis },
             Prim::MatMul(epilogue) => Kernel::MatMul(*epilogue),
             Prim::Conv(conv, epilogue) => Kernel::Conv((**conv).clone(), *epilogue),
             Prim::Pool(pool) => Kernel::Pool((**pool).clone()),
@@ -232,12 +241,12 @@ impl Scheduler<'_> {
         }
     }
 
-    /// A buffer that holds `value`, and that the step which computes `result` may change.
-    fn owned_copy(&mut self, value: ValueId, result: ValueId) -> View {
+    /// A buffer that holds `value`, and that the next step may change. A new one has this order.
+    fn owned_copy(&mut self, value: ValueId, order: Option<Order>) -> View {
         let is_spare = self.uses[value] == 1 && !self.program.instrs[value].prim.is_view();
         match self.whole_temporary(value) {
             Some(view) if is_spare => view.clone(),
-            _ => self.store(value, self.fusion.wanted[result]),
+            _ => self.store(value, order),
         }
     }
 
@@ -327,6 +336,13 @@ impl Scheduler<'_> {
 }
 
 impl Order {
+    /// Channels-last, if the layout is that and not row-major too.
+    fn of_image(layout: &Layout) -> Option<Self> {
+        let is_image = layout.shape.rank() > 2 && !layout.is_row_major();
+        (is_image && layout.strides_like(&Self::ChannelsLast.layout(&layout.tensor_type())))
+            .then_some(Self::ChannelsLast)
+    }
+
     fn layout(self, tensor: &TensorType) -> Layout {
         match self {
             Self::RowMajor => Layout::row_major(tensor),
