@@ -1,6 +1,6 @@
 """The process that times cases on one library, as breadth.py names them.
 
-Its argument is `cpu` or `wall`. It reads a case's name from each line of standard input, and prints its seconds.
+Its argument is `cpu` or `wall`. For each case's name on standard input, it prints the seconds of a call.
 """
 
 from __future__ import annotations
