@@ -31,11 +31,17 @@ pub struct Source {
     pub splat: bool,
     /// The bytes from each element to the one worth prefetching while it is read; zero for none.
     pub lookahead: isize,
+    /// The run repeats itself after this many elements, a multiple of [`LONGEST_TURN`]; or zero. A routine that reads
+    /// only those leaves more of the cache to the others.
+    pub period: usize,
 }
+
+/// No loop takes more elements at a time.
+pub const LONGEST_TURN: usize = 64;
 
 impl Source {
     pub fn run(start: *const u8) -> Self {
-        Self { start, splat: false, lookahead: 0 }
+        Self { start, splat: false, lookahead: 0, period: 0 }
     }
 
     /// # Safety

@@ -1,5 +1,6 @@
 //! The vectorised routines, on `f32`: one source for every instruction set.
 
+use std::hint::select_unpredictable;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
@@ -8,7 +9,7 @@ use mxrs_core::{BinaryOp, UnaryOp};
 use rten_simd::SimdOp;
 
 use super::vector::{Mask, Vector};
-use super::{Routine, Source, functions, prefetch_ahead};
+use super::{LONGEST_TURN, Routine, Source, functions, prefetch_ahead};
 use crate::isa::Isa;
 
 /// The registers that one turn of a loop works on.
@@ -149,22 +150,26 @@ impl<F: Formula<N>, const N: usize> SimdOp for Pass<'_, F, N> {
 
     #[inline(always)]
     fn eval<I: rten_simd::Isa>(self, isa: I) {
+        const { assert!(LONGEST_TURN.is_multiple_of(Vector::<I, GROUP>::LANES)) };
         let (Self { target, len, sources, ahead, .. }, lanes) = (self, Vector::<I>::LANES);
         let (grouped, mut pacer) = (len - len % (GROUP * lanes), Pacer::new(ahead, len, GROUP * lanes));
-        // A splat becomes a short run that is read again and again, so that the loops need not tell them apart.
+        // A splat becomes a run with a short period, so that the loops need not tell them apart.
         let mut repeats = [MaybeUninit::<[I::F32; GROUP]>::uninit(); N];
-        let (mut places, mut steps) = ([std::ptr::null::<f32>(); N], [0; N]);
+        let mut starts = [std::ptr::null::<f32>(); N];
+        let mut ends = starts;
         // SAFETY: a splat has one element, a run has `len`, and the mask covers no more than is left of it. Each
         // vector is read before it is written, in case a source is the target.
         unsafe {
             for k in 0..N {
-                (places[k], steps[k]) = (sources[k].start.cast(), GROUP * lanes);
+                starts[k] = sources[k].start.cast();
+                ends[k] = starts[k].wrapping_add(sources[k].period);
                 if sources[k].splat {
                     let repeat = repeats[k].as_mut_ptr().cast();
-                    Vector::<I, GROUP>::splat(isa, places[k].read()).store(repeat);
-                    (places[k], steps[k]) = (repeat, 0);
+                    Vector::<I, GROUP>::splat(isa, starts[k].read()).store(repeat);
+                    (starts[k], ends[k]) = (repeat, repeat.add(GROUP * lanes));
                 }
             }
+            let mut places = starts;
             let lookaheads: [isize; N] = std::array::from_fn(|k| sources[k].lookahead);
             let prefetches = ahead.bytes > 0 || lookaheads != [0; N];
             for index in (0..grouped).step_by(GROUP * lanes) {
@@ -177,7 +182,8 @@ impl<F: Formula<N>, const N: usize> SimdOp for Pass<'_, F, N> {
                 let mut arguments = [Vector::<I, GROUP>::splat(isa, 0.0); N];
                 for k in 0..N {
                     arguments[k] = Vector::load(isa, places[k]);
-                    places[k] = places[k].add(steps[k]);
+                    let next = places[k].add(GROUP * lanes);
+                    places[k] = select_unpredictable(next == ends[k], starts[k], next);
                 }
                 F::apply(arguments).store(target.add(index));
             }

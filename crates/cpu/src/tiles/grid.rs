@@ -176,8 +176,13 @@ impl Grid {
     /// Whether each tile of an operand, with elements of this size, is one row-major run.
     pub fn is_dense(&self, operand: usize, size: usize) -> bool {
         let (steps, dense) = (self.steps[operand], Steps::dense(self.tile.columns, size));
-        let whole_rows = || !self.loops.iter().any(|each| matches!(each.side, Some(Side::Columns)));
-        steps.column == dense.column && (self.tile.rows == 1 || steps.row == dense.row && whole_rows())
+        steps.column == dense.column
+            && (self.tile.rows == 1 || steps.row == dense.row && self.has_whole_rows())
+    }
+
+    /// Whether every tile has all the columns.
+    pub fn has_whole_rows(&self) -> bool {
+        !self.loops.iter().any(|each| matches!(each.side, Some(Side::Columns)))
     }
 
     /// The bytes from an element of the operand to one that the walk reaches a little later, or zero if the

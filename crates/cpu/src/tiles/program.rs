@@ -12,7 +12,7 @@ use super::dataflow::{Action, Dataflow, Value, ValueId, Variation};
 use super::grid::{Cursor, Extent, Grid, Loops, START};
 use super::operands::Operands;
 use crate::isa::Isa;
-use crate::routines::Source;
+use crate::routines::{LONGEST_TURN, Source};
 
 /// The bytes of a register that holds one number.
 const CELL: usize = 8;
@@ -39,10 +39,11 @@ struct Place {
     splat: bool,
     size: usize,
     lookahead: isize,
+    period: usize,
 }
 
 impl Place {
-    const UNUSED: Self = Self { home: Home::Register(0), splat: true, size: 0, lookahead: 0 };
+    const UNUSED: Self = Self { home: Home::Register(0), splat: true, size: 0, lookahead: 0, period: 0 };
 
     #[inline(always)]
     fn address(self, scratch: *mut u8, operands: &[*mut u8]) -> *mut u8 {
@@ -54,7 +55,8 @@ impl Place {
 
     #[inline(always)]
     fn source(self, scratch: *mut u8, operands: &[*mut u8]) -> Source {
-        Source { start: self.address(scratch, operands), splat: self.splat, lookahead: self.lookahead }
+        let Self { splat, lookahead, period, .. } = self;
+        Source { start: self.address(scratch, operands), splat, lookahead, period }
     }
 
     #[inline(always)]
@@ -303,9 +305,7 @@ impl<'a> Allocator<'a> {
             if value.variation != variation || self.lifetimes[id].is_none() {
                 continue;
             }
-            let home = self.home(id);
-            let lookahead = if let Home::Operand(operand) = home { self.grid.lookahead(operand) } else { 0 };
-            let target = Place { home, splat: variation.is_splat(), size: value.dtype.size(), lookahead };
+            let target = self.place(id);
             self.places[id] = target;
             let mut sources = [Place::UNUSED; 3];
             for (source, &argument) in sources.iter_mut().zip(&value.arguments) {
@@ -328,6 +328,25 @@ impl<'a> Allocator<'a> {
             }
         }
         (!stage.instructions.is_empty()).then_some(stage)
+    }
+
+    fn place(&mut self, id: ValueId) -> Place {
+        let (home, Value { variation, dtype, .. }) = (self.home(id), &self.values[id]);
+        let lookahead = match home {
+            Home::Operand(operand) if !variation.is_splat() => self.grid.lookahead(operand),
+            _ => 0,
+        };
+        let (columns, repeats) =
+            (self.grid.tile.columns, *variation == Variation::PerColumn && self.grid.has_whole_rows());
+        // The least common multiple, since the turn is a power of two.
+        let period = columns << LONGEST_TURN.ilog2().saturating_sub(columns.trailing_zeros());
+        Place {
+            home,
+            splat: variation.is_splat(),
+            size: dtype.size(),
+            lookahead,
+            period: if repeats { period } else { 0 },
+        }
     }
 
     fn home(&mut self, id: ValueId) -> Home {
