@@ -10,6 +10,8 @@ use crate::regions::Real;
 
 /// The class of a box that takes no part.
 const ABSENT: i64 = i64::MIN;
+/// Boxes are tested so many at a time, which the compiler vectorises.
+const BUNDLE: usize = 16;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Suppression {
@@ -43,15 +45,17 @@ impl Suppression {
         let images =
             corners.chunks(count).zip(classes.chunks(count)).zip(host.output::<u8>(0).chunks_mut(count));
         let threshold = T::of(self.threshold);
+        let is_too_much = |overlap: T| (overlap > threshold) | (self.is_inclusive & (overlap == threshold));
         host.for_each(images, |((corners, classes), stays)| {
-            let (mut kept, mut room) = (HashMap::<i64, Vec<[T; 4]>>::new(), self.most);
+            let (mut kept, mut room) = (HashMap::<i64, Kept<T>>::new(), self.most);
             for index in (0..count).filter(|&index| classes[index] != ABSENT) {
                 if room == 0 {
                     break;
                 }
-                let rivals = kept.entry(classes[index]).or_default();
-                let mut overlaps = rivals.iter().map(|rival| overlap(rival, &corners[index]));
-                if !overlaps.any(|overlap| overlap > threshold || (self.is_inclusive && overlap == threshold))
+                let rivals = kept.entry(classes[index]).or_insert(Kept { bundles: Vec::new(), count: 0 });
+                if !rivals
+                    .overlaps(corners[index])
+                    .any(|overlaps| overlaps.map(is_too_much) != [false; BUNDLE])
                 {
                     rivals.push(corners[index]);
                     (stays[index], room) = (1, room - 1);
@@ -62,11 +66,41 @@ impl Suppression {
     }
 }
 
-fn overlap<T: Real>(a: &[T; 4], b: &[T; 4]) -> T {
-    let shared = |axis: usize| (a[axis + 2].min(b[axis + 2]) - a[axis].max(b[axis])).max(T::zero());
-    let area = |corners: &[T; 4]| (corners[2] - corners[0]) * (corners[3] - corners[1]);
+/// Boxes in bundles, as `[coordinate][box]`. The last is filled up with copies.
+struct Kept<T> {
+    bundles: Vec<[[T; BUNDLE]; 4]>,
+    count: usize,
+}
+
+impl<T: Real> Kept<T> {
+    fn push(&mut self, corners: [T; 4]) {
+        match (self.count % BUNDLE, self.bundles.last_mut()) {
+            (place @ 1.., Some(bundle)) => (0..4).for_each(|side| bundle[side][place] = corners[side]),
+            _ => self.bundles.push(corners.map(|coordinate| [coordinate; BUNDLE])),
+        }
+        self.count += 1;
+    }
+
+    fn overlaps(&self, corners: [T; 4]) -> impl Iterator<Item = [T; BUNDLE]> {
+        self.bundles.iter().map(move |[left, top, right, bottom]| {
+            let mut overlaps = [T::zero(); BUNDLE];
+            for place in 0..BUNDLE {
+                overlaps[place] = overlap([left[place], top[place], right[place], bottom[place]], corners);
+            }
+            overlaps
+        })
+    }
+}
+
+#[inline(always)]
+fn overlap<T: Real>(a: [T; 4], b: [T; 4]) -> T {
+    // Unlike `min` and `max`, each is one instruction.
+    let (lesser, greater) = (|x: T, y: T| if x < y { x } else { y }, |x: T, y: T| if x > y { x } else { y });
+    let shared =
+        |axis: usize| greater(lesser(a[axis + 2], b[axis + 2]) - greater(a[axis], b[axis]), T::zero());
+    let area = |corners: [T; 4]| (corners[2] - corners[0]) * (corners[3] - corners[1]);
     let shared = shared(0) * shared(1);
-    if shared > T::zero() { shared / (area(a) + area(b) - shared) } else { T::zero() }
+    shared / if shared > T::zero() { area(a) + area(b) - shared } else { T::one() }
 }
 
 /// The positions of the `count` best valid boxes of each image, best first; then those of invalid ones.
