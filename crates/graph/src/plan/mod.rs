@@ -1,9 +1,9 @@
 //! Plans: programs made ready to run on one back end.
 //!
-//! [`Plan::new`] is the pipeline: fold what follows a product into its epilogue, decide which values are
-//! stored, choose their layouts while writing steps, merge neighbouring maps, group steps that can
-//! run in blocks of rows, pack weights that several products share, place the temporaries in one
-//! arena, and compile each step.
+//! [`Plan::new`] is the pipeline: fold what follows a product into its epilogue, leave out pixels that nobody reads,
+//! decide which values are stored, choose their layouts while writing steps, merge neighbouring maps, group steps
+//! that can run in blocks of rows, pack weights that several products share, place the temporaries in one arena, and
+//! compile each step.
 
 mod aliasing;
 mod blocks;
@@ -17,6 +17,7 @@ mod packing;
 mod run;
 mod schedule;
 mod steady;
+mod thinning;
 
 use std::fmt;
 use std::sync::Arc;
@@ -128,7 +129,7 @@ impl Plan {
         let program =
             if backend.takes_halves() { stripped(program) } else { halves::widened(stripped(program)) };
         let program = if backend.takes_bytes() { bytes::narrowed(program) } else { program };
-        let program = stripped(&epilogue::fold(program));
+        let program = thinning::thinned(stripped(&epilogue::fold(program)));
         let mut schedule = schedule::write_steps(&program, options);
         let mut steps = merge::merge_maps(schedule.steps);
         if let Some(block_bytes) = backend.block_bytes() {
