@@ -110,6 +110,16 @@ impl fmt::Debug for Isa {
     }
 }
 
+#[cfg(target_arch = "x86_64")]
+pub fn is_intel_with_avx512() -> bool {
+    Avx512Isa::new().is_some() && std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Genu"
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+pub fn is_intel_with_avx512() -> bool {
+    false
+}
+
 /// An instruction set as a type.
 pub trait Target: rten_simd::Isa + Send + Sync + 'static {
     /// Calls `body`, which must be `#[inline(always)]`, with this set's instructions enabled.

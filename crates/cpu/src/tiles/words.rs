@@ -66,7 +66,7 @@ impl Stores {
 #[cfg(target_arch = "x86_64")]
 fn streams_slowly() -> bool {
     const SATURATING_THREADS: usize = 8;
-    __cpuid(0).ebx.to_le_bytes() == *b"Genu" && crate::team::threads() < SATURATING_THREADS
+    crate::isa::is_intel_with_avx512() && crate::team::threads() < SATURATING_THREADS
 }
 
 /// Orders streamed stores before later ones.

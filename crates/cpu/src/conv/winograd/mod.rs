@@ -11,6 +11,7 @@ use mxrs_core::{Compiled, ConvRole, KernelCall};
 
 use self::gradient::Gradient;
 use self::tiling::Images;
+use crate::isa::is_intel_with_avx512;
 use crate::lanes::Lanes;
 use crate::matmul::epilogue::EpilogueOperands;
 use crate::matmul::weights::Weights;
@@ -19,11 +20,14 @@ use crate::window::{Axis, Geometry};
 /// With fewer channels, the transforms cost more than they save.
 const FEWEST_CHANNELS: usize = 32;
 
-/// Costs, in multiplications: of transforming one value of an image, of transforming one weight, and of
-/// fetching one weight from memory.
+/// Costs, in multiplications: of transforming one value of an image, and of transforming one weight.
 const IMAGE_COST: f64 = 12.0;
 const FILTER_COST: f64 = 18.0;
-const FETCH_COST: f64 = 26.0;
+
+/// The same of fetching one weight from memory. A Xeon core has twice the arithmetic for its bandwidth.
+fn fetch_cost() -> f64 {
+    if is_intel_with_avx512() { 26.0 } else { 14.0 }
+}
 
 /// Not for `f64`, which is asked for when accuracy matters most.
 pub const fn suits<L: Lanes>() -> bool {
@@ -67,8 +71,9 @@ impl Problem {
         };
 
         // For one pair of channels. Steady weights arrive during the arithmetic; others are transformed.
+        let fetch_cost = fetch_cost();
         let with_weights = |arithmetic: f64, weights: f64| match steady_weights {
-            true => arithmetic.max(weights * FETCH_COST),
+            true => arithmetic.max(weights * fetch_cost),
             false => arithmetic + weights * FILTER_COST,
         };
         let links =
