@@ -220,7 +220,7 @@ unsafe fn transfer<U: Update>(table: &Table, cursor: &Cursor<'_>, owned: &Range<
 
 /// # Safety
 /// The target must have an element for each index, and the source a table for each, `column_step` bytes apart.
-#[inline(always)]
+#[inline(never)]
 unsafe fn gather_row<T: Copy>(
     table: &Table,
     mut source: *const T,
@@ -229,6 +229,15 @@ unsafe fn gather_row<T: Copy>(
     target: *mut T,
 ) -> Result<(), i64> {
     let Table { length, step, .. } = *table;
+    if column_step == 0 && step == size_of::<T>() as isize {
+        // SAFETY: one contiguous table serves the whole row.
+        let items = unsafe { std::slice::from_raw_parts(source, length) };
+        for (column, &index) in indices.iter().enumerate() {
+            // SAFETY: the target has this column.
+            unsafe { target.add(column).write(*items.get(index as usize).ok_or(index)?) };
+        }
+        return Ok(());
+    }
     for (column, &index) in indices.iter().enumerate() {
         if index as u64 >= length as u64 {
             return Err(index);
