@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import os
 import re
+import resource
 import signal
 import socket
 import subprocess
@@ -305,3 +306,24 @@ def test_a_cut_link_is_noticed_under_mpirun_too():
         assert "worker 1, at 10.0.0.2, is lost" in errors[0]
         assert "worker 0 is lost" in errors[1]
         job.end()
+
+
+def push_without_room(length):
+    store, term, limits = STORES[0], nd.full(length, 100), resource.getrlimit(resource.RLIMIT_AS)
+    term.wait_to_read()
+    if store.rank == 1:
+        pages = int(Path("/proc/self/statm").read_text().split()[0])
+        resource.setrlimit(resource.RLIMIT_AS, (pages * resource.getpagesize() + term.size, limits[1]))
+    # The sum needs an array of its own, where the workers run the optimizer.
+    error = error_of(store.push, 0, term)
+    resource.setrlimit(resource.RLIMIT_AS, limits)
+    return error
+
+
+def test_a_push_that_runs_out_of_memory_keeps_the_steps_matched():
+    length = 32 << 20
+    with Job(2, 0, MXNET_KVSTORE_TIMEOUT=30) as job:
+        job.launch().all(prepare, length)
+        assert "memory" in job.all(push_without_room, length)[1]
+        assert "worker 1 gave for key 0 carries an error" in job.workers[0](error_of, nd.waitall)
+        assert job.all(step, length) == [2, 2]

@@ -51,6 +51,7 @@ impl Worker {
             home: server.map(|server| AtServer { server, number }),
             is_remote: server.is_some() && (self.is_asynchronous || form == Form::Rows),
             order: if self.is_asynchronous { Var::ordering_only("a key") } else { Var::of(key.clone()) },
+            offers: 0.into(),
             pushes: Mutex::default(),
             outcomes: Mutex::default(),
         });

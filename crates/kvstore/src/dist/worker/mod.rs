@@ -8,7 +8,7 @@ mod pull;
 mod push;
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use mxrs_core::{Bytes, Error, Result, TensorType, bail, ensure, lock};
@@ -55,6 +55,8 @@ struct Entry {
     is_remote: bool,
     /// Keeps the key's operations in order.
     order: Var,
+    /// How many have been promised.
+    offers: AtomicU64,
     /// The latest pushes.
     pushes: Mutex<VecDeque<Var>>,
     /// The errors of asynchronous pushes, which the next pull carries. They must not stop later pushes.
@@ -203,6 +205,7 @@ impl Worker {
     /// Counts an offer that is yet to be made.
     fn promise(&self, entry: &Entry) -> Topic {
         let topic = Topic { store: self.id, key: Some(entry.key.clone()) };
+        entry.offers.fetch_add(1, Ordering::Relaxed);
         *lock(&self.job.promised).entry(topic.clone()).or_default() += 1;
         topic
     }

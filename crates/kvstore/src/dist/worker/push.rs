@@ -59,10 +59,15 @@ impl Worker {
     }
 
     fn push_one(&self, entry: &Entry, arrays: Vec<Arc<NDArray>>) -> Result<()> {
-        let term = match self.term(entry, arrays) {
-            Err(error) if !self.is_asynchronous => return self.offer_failure(entry).and(Err(error)),
-            term => term?,
-        };
+        let offers = entry.offers.load(Ordering::Relaxed);
+        let outcome = self.term(entry, arrays).and_then(|term| self.push_term(entry, term));
+        if outcome.is_err() && !self.is_asynchronous && entry.offers.load(Ordering::Relaxed) == offers {
+            return self.offer_failure(entry).and(outcome);
+        }
+        outcome
+    }
+
+    fn push_term(&self, entry: &Entry, term: Term) -> Result<()> {
         match entry.home {
             Some(home) if self.is_asynchronous => self.push_alone(entry, term, home),
             Some(home) if entry.is_remote || term.form == Form::Rows => {
