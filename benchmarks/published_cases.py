@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import redirect_stdout
 from functools import partial
 from typing import Any
@@ -115,7 +115,10 @@ def forecaster_step(name: str, trains: bool) -> Step:
 
 
 def all_cases() -> dict[str, Callable[[], Step]]:
-    families = [("cv", VISION, vision_step), ("ts", FORECASTERS, forecaster_step)]
+    families: list[tuple[str, Iterable[str], Callable[[str, bool], Step]]] = [
+        ("cv", VISION, vision_step),
+        ("ts", FORECASTERS, forecaster_step),
+    ]
     cases: dict[str, Callable[[], Step]] = {
         f"{family}:{name}/{'train' if trains else 'predict'}": partial(step, name, trains)
         for family, names, step in families
