@@ -24,8 +24,9 @@ fn variables_choose_the_threads_the_instruction_set_and_the_method() {
     let cpu = Cpu::new();
     assert_eq!((cpu.threads(), cpu.isa_name()), (7, "portable"));
 
+    // Sizes for which every kind of processor chooses alike.
     let methods =
-        || [(128, 28), (256, 14), (512, 7)].map(|(channels, side)| values_per_filter(&cpu, channels, side));
+        || [(128, 28), (256, 10), (512, 4)].map(|(channels, side)| values_per_filter(&cpu, channels, side));
     set("MXNET_CPU_WINOGRAD", "1");
     assert_eq!(methods(), [36, 16, 9]);
     set("MXNET_CPU_WINOGRAD", "0");
