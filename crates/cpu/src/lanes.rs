@@ -6,7 +6,7 @@ mod pairs;
 mod quads;
 mod singles;
 
-use std::ops::Add;
+use std::ops::{Add, Mul};
 
 use mxrs_core::{Compiled, DType, Error, Result};
 
@@ -20,7 +20,7 @@ pub const MOST_LANES: usize = 16;
 /// For each lane of a vector, the lane that it comes from.
 pub type Order = [u32; MOST_LANES];
 
-pub trait Float: Copy + Add<Output = Self> + Send + Sync + 'static {
+pub trait Float: Copy + Add<Output = Self> + Mul<Output = Self> + Send + Sync + 'static {
     const ZERO: Self;
     fn from_f64(value: f64) -> Self;
 }

@@ -8,6 +8,7 @@ pub mod lookahead;
 mod panels;
 pub mod product;
 pub mod tile;
+mod tiny;
 pub mod transpose;
 pub mod weights;
 
@@ -17,6 +18,7 @@ use self::batch::{BatchAxis, Origin};
 use self::dots::{Dots, Lines};
 use self::epilogue::EpilogueOperands;
 use self::product::Product;
+use self::tiny::Tiny;
 use self::weights::Weights;
 use crate::isa::Isa;
 use crate::lanes::{ForLanes, Lanes};
@@ -76,6 +78,14 @@ impl ForLanes for MatMul<'_> {
         }
         let positions = Nest::new(rows);
 
+        let (depth_stride, column_stride) = (stride(b, row_axis), stride(b, column_axis));
+        let weights = Weights { depth, columns: n, taps: 1, depth_stride, column_stride };
+        if tiny::suits::<L>(batch.iter().map(|axis| axis.count).product(), positions.steps(), &weights) {
+            let input_strides = [stride(a, row_axis), stride(a, column_axis)];
+            return Ok(
+                Tiny { batch: unfolded, rows: m, input_strides, weights, epilogue }.compile(lanes, call)
+            );
+        }
         let is_contiguous = stride(a, column_axis) == 1 && stride(b, row_axis) == 1 && depth >= 4 * L::LEN;
         let has_few_rows = positions.steps() <= dots::MOST_LINES && !call.steady_weights;
         if is_contiguous && (has_few_rows || n <= dots::MOST_LINES) {
@@ -85,8 +95,6 @@ impl ForLanes for MatMul<'_> {
         }
         let rows =
             [Region { start: [0, 0], positions, first_tap: 0, taps: [Loop::ONCE; 3] }].into_iter().collect();
-        let (depth_stride, column_stride) = (stride(b, row_axis), stride(b, column_axis));
-        let weights = Weights { depth, columns: n, taps: 1, depth_stride, column_stride };
         Ok(Product { batch, rows, input_stride: stride(a, column_axis), weights, epilogue }
             .compile(lanes, call))
     }

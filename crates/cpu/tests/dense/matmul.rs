@@ -72,6 +72,18 @@ fn batches_of_views_multiply() {
 }
 
 #[test]
+fn long_batches_of_tiny_views_multiply() {
+    let dice = &mut Dice::new(13);
+    for _ in 0..150 {
+        let batch = dice.pick(&[&[17][..], &[5, 9], &[3, 2, 100]]);
+        let [m, k, n] = [dice.between(1, 3), dice.between(0, 6), dice.pick(&[1, 2, 3, 4, 9, 16, 21])];
+        let dtype = dice.dtype();
+        let [a, b] = [[m, k], [k, n]].map(|matrix| view(dice, dtype, &[batch, &matrix].concat()));
+        check_product(dice, a, b);
+    }
+}
+
+#[test]
 fn products_of_many_blocks_multiply_in_each_order_of_axes() {
     let dice = &mut Dice::new(2);
     let sizes = [
