@@ -28,9 +28,10 @@ pub struct Ahead {
 
 impl Ahead {
     /// For consecutive positions of a region. It takes the rows of windows to be as far apart as their columns.
-    pub fn of(region: &Region, positions: &[Offsets]) -> Self {
+    /// It fetches nothing unless the call [`pays`].
+    pub fn of(region: &Region, positions: &[Offsets], pays: bool) -> Self {
         const MOST_NEW_TAPS: usize = 2;
-        let [first, second, ..] = positions else { return Self::default() };
+        let (true, [first, second, ..]) = (pays, positions) else { return Self::default() };
         let [step, output_step] = [0, 1].map(|side| second[side] - first[side]);
         let stride = step.checked_div(region.taps[2].strides[0]).unwrap_or(1).unsigned_abs();
         let last = |Loop { count, strides }: Loop, wanted: usize| {

@@ -109,13 +109,10 @@ struct Windows<'a, L: Lanes> {
 }
 
 impl<L: Lanes> Images<L> {
-    fn ahead(&self, region: &Region, positions: &[Offsets]) -> Ahead {
-        if self.prefetches { Ahead::of(region, positions) } else { Ahead::default() }
-    }
-
     /// Writes every channel of some output positions.
     unsafe fn gather(&self, role: PoolRole, region: &Region, positions: &[Offsets], channels: usize) {
-        let (lanes, taps, ahead) = (self.lanes, taps_of(region), self.ahead(region, positions));
+        let (lanes, taps, ahead) =
+            (self.lanes, taps_of(region), Ahead::of(region, positions, self.prefetches));
         let role = if taps.steps() == 0 { PoolRole::Sum } else { role };
         lanes.vectorize(
             #[inline(always)]
@@ -222,7 +219,8 @@ impl<L: Lanes> Images<L> {
 
     /// Adds elements of the last input to the output, at the winners of their windows.
     unsafe fn spread(&self, region: &Region, positions: &[Offsets], channels: Range<usize>) {
-        let (lanes, taps, ahead) = (self.lanes, taps_of(region), self.ahead(region, positions));
+        let (lanes, taps, ahead) =
+            (self.lanes, taps_of(region), Ahead::of(region, positions, self.prefetches));
         if taps.steps() == 0 {
             return;
         }

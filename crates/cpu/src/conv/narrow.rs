@@ -123,7 +123,7 @@ impl<L: Lanes> Executable for Narrow<L> {
         };
         let vectors = self.packing.groups.div_ceil(self.packing.groups_per_vector());
         self.regions.for_each_run(3 * vectors * self.orders.len(), &|region, positions| {
-            let ahead = &if self.prefetches { Ahead::of(region, positions) } else { Ahead::default() };
+            let ahead = &Ahead::of(region, positions, self.prefetches);
             // SAFETY: the operands were located, and each position is in one run.
             unsafe {
                 if const { L::SHUFFLES } && !self.packing.is_depthwise() {

@@ -19,10 +19,10 @@ pub type Fold = unsafe fn(isa: Isa, target: *mut u8, tile: Source, extent: Exten
 
 /// Independent partial results hide the latency of each step, and shorten the chain of roundings.
 const CHAINS: usize = 4;
-/// The chains start anew after this many elements, so that a long row rounds little more than a short one.
-const PIECE: usize = 1024;
 /// The same for the types that the compiler vectorises.
 const SCALAR_CHAINS: usize = 16;
+/// The chains start anew after this many elements, so that a long row rounds little more than a short one.
+const PIECE: usize = 1024;
 
 /// The fold that combines elements of an arithmetic type with `Add`, `Mul`, `Max` or `Min`.
 pub fn fold(op: BinaryOp, arithmetic: DType) -> Option<Fold> {
